@@ -45,10 +45,8 @@ from .sim import Kernel as Kernel
 from .sim import aocl as aocl
 from .sim import matmul as matmul
 from .sim import trace as trace
-from .studies.compare import compare as compare
 from .studies.consistency import batch_consistency as batch_consistency
 from .studies.consistency import row_consistency as row_consistency
-from .studies.diagnose import diagnose as diagnose
 from .studies.operands import random_operand as random_operand
 from .studies.porting import check_port as check_port
 from .studies.porting import compare_chips as compare_chips
@@ -60,4 +58,6 @@ from .studies.variance import variance as variance
 from .tiling import Tiling as Tiling
 from .tiling import parse_tiling as parse_tiling
 from .tiling import read_tiling as read_tiling
+from .verdicts.compare import compare as compare
+from .verdicts.diagnose import diagnose as diagnose
 from .widgets import explore as explore

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 import ascviz as av
-from ascviz.studies.diagnose import Diagnosis
-from tests.studies import diagnose_cases as cases
+from ascviz.verdicts.diagnose import Diagnosis
+from tests.verdicts import diagnose_cases as cases
 
 from .harness import Row, best_time
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from ..dump import Dump, Record, stitch
 from ..hardware import Array
-from ..studies.compare import Comparison, compare
+from ..verdicts.compare import Comparison, compare
 from .arguments import Input
 from .inputs import given_tiling, only_record, read_values, shaped
 from .report import Exit, Report

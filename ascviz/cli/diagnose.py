@@ -9,7 +9,7 @@ from ..dump.record import absent_cells
 from ..errors import AscvizError
 from ..hardware import Array, get_format
 from ..sim import Kernel
-from ..studies.diagnose import diagnose
+from ..verdicts.diagnose import diagnose
 from .arguments import Input
 from .inputs import given_tiling, only_record, read_values, shaped
 from .report import Exit, Report

@@ -9,7 +9,7 @@ from ..dump import Dump, Record, read_dump, stitch
 from ..dump.record import absent_cells, core_name
 from ..errors import AscvizError
 from ..hardware import Array, to_float64
-from ..studies.compare.plain import plain
+from ..verdicts.compare.plain import plain
 from .inputs import chosen_records, given_tiling, only_record
 from .report import Exit, Report
 from .terminal import table

@@ -5,8 +5,8 @@ from argparse import Namespace
 from typing import Any
 
 from ..errors import AscvizError
-from ..studies.compare.plain import plain
 from ..studies.probe import read_probe, write_probe
+from ..verdicts.compare.plain import plain
 from .report import Exit, Report
 from .terminal import table
 

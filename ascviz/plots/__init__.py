@@ -1,7 +1,6 @@
 """Pictures: each is described once as plain data, then drawn by matplotlib or a live canvas."""
 
-from .dispatch import figure, has_picture, picture
-from .model import (
+from ..render.model import (
     Axis,
     Boxes,
     Heatmap,
@@ -16,7 +15,8 @@ from .model import (
     bars,
     box,
 )
-from .style import Style
+from ..render.style import Style
+from .dispatch import figure, has_picture, picture
 
 __all__ = [
     "Axis",

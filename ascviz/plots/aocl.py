@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ..render.model import Axis, Boxes, Heatmap, Layer, Panel, Picture, Rules, Scale, bars, box
+from ..render.style import BLUE, FAINT, GREY, INK, RED, Style, core_color
 from ..sim.aocl import Advice, Consistency, GemmPlan, Threads
 from .dispatch import picture
-from .model import Axis, Boxes, Heatmap, Layer, Panel, Picture, Rules, Scale, bars, box
-from .style import BLUE, FAINT, GREY, INK, RED, Style, core_color
 
 # K indices in the close-up: two rounds of the widest path.
 CLOSE_UP = 64

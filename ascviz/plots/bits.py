@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from . import style
-from .model import Axis, Boxes, Panel, Rules
-from .style import Style
-from .values import bit_fields, value_text
+from ..render import style
+from ..render.model import Axis, Boxes, Panel, Rules
+from ..render.style import Style
+from ..render.values import bit_fields, value_text
 
 SAME, DIFFERENT = Style(style.FAINT), Style(style.ORANGE, "bit differs")
 

@@ -5,13 +5,13 @@ from dataclasses import fields
 import numpy as np
 
 from ..hardware import Array
+from ..render.model import Axis, Boxes, Layer, Panel, Picture, Points, bars
+from ..render.style import INK, ORANGE, RED, SKY, Style
 from ..sim import Arithmetic
 from ..studies.probe import Calibration
 from ..studies.probe.experiments import LOST_GAP, TOPICS
 from ..studies.probe.result import alternatives
 from .dispatch import picture
-from .model import Axis, Boxes, Layer, Panel, Picture, Points, bars
-from .style import INK, ORANGE, RED, SKY, Style
 
 DEVICE, MODEL = Style(INK, "device"), Style(ORANGE, "model")
 EQUAL, DIFFERENT = Style(SKY, "equal to the model"), Style(RED, "different")

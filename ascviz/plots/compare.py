@@ -4,13 +4,13 @@ import numpy as np
 
 from ..errors import check_choice
 from ..hardware import FRACTAL, Array
+from ..render.model import Axis, Boxes, Heatmap, Layer, Panel, Picture, Points, Rules, Scale, bars
+from ..render.style import FAINT, INK, MUTED, ORANGE, SKY, Style
 from ..schedule import Schedule
-from ..studies.compare import Comparison
-from ..studies.compare.metrics import RELATIVE_EPSILON
-from ..studies.diagnose.grid import Grid
+from ..verdicts.compare import Comparison
+from ..verdicts.compare.metrics import RELATIVE_EPSILON
+from ..verdicts.diagnose.grid import Grid
 from .dispatch import picture
-from .model import Axis, Boxes, Heatmap, Layer, Panel, Picture, Points, Rules, Scale, bars
-from .style import FAINT, INK, MUTED, ORANGE, SKY, Style
 
 MEASURES = {"absolute": "absolute error", "relative": "relative error", "ulp": "error (ULP)"}
 COLUMN, ROW = Axis("column of C"), Axis("row of C")

@@ -6,14 +6,14 @@ import numpy as np
 
 from ..errors import check_int, check_pair
 from ..hardware import Array
+from ..render import style
+from ..render.model import Axis, Boxes, Heatmap, Layer, Panel, Picture, Points, Rules, Scale
+from ..render.style import Style
 from ..schedule import Determinism, Sum, run_indices
 from ..studies.consistency import BatchConsistency, RowConsistency
-from . import style
 from .bits import bits_panel
 from .dispatch import picture
 from .levels import core_outlines, level_title, off_and_on, picked, ulp_map
-from .model import Axis, Boxes, Heatmap, Layer, Panel, Picture, Points, Rules, Scale
-from .style import Style
 
 Consistency: TypeAlias = RowConsistency | BatchConsistency
 

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from ..studies.diagnose import Diagnosis
+from ..render.model import Axis, Boxes, Heatmap, Layer, Panel, Picture, Rules, Scale, bars, box
+from ..render.style import BLUE, FAINT, INK, RED, SKY, Style
+from ..verdicts.diagnose import Diagnosis
 from .compare import COLUMN, ROW, error_cells, tile_grid
 from .dispatch import picture
-from .model import Axis, Boxes, Heatmap, Layer, Panel, Picture, Rules, Scale, bars, box
-from .style import BLUE, FAINT, INK, RED, SKY, Style
 
 _MOST_OUTLINES = 400
 # The histogram's powers of ten. Scores beyond them are counted in the end bars.

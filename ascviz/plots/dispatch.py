@@ -8,10 +8,10 @@ from functools import singledispatch
 from typing import TYPE_CHECKING, Any
 
 from ..errors import AscvizError
-from .model import Picture
+from ..render.model import Picture
 
 if TYPE_CHECKING:
-    from .static import StaticFigure
+    from ..render.static import StaticFigure
 
 
 def import_all(package: str) -> None:
@@ -55,7 +55,7 @@ def figure(result: object, **options: Any) -> "StaticFigure":
         >>> av.figure(av.plan(1000, 1000, 4096)).to_bytes("png")[1:4]
         b'PNG'
     """
-    from .static import render
+    from ..render.static import render
 
     with known_options(result):
         described = picture(result, **options)

@@ -10,10 +10,10 @@ import numpy as np
 from ..dump import Budget, Dump, Record, Stitched, stitch
 from ..dump.record import core_name
 from ..hardware import Array
+from ..render.model import Axis, Boxes, Heatmap, Layer, Panel, Picture, Points, Rules, bars
+from ..render.style import BLUE, GREEN, GREY, INK, ORANGE, PAPER, PINK, RED, SKY, Style
 from .dispatch import picture
 from .dump_record import record_picture
-from .model import Axis, Boxes, Heatmap, Layer, Panel, Picture, Points, Rules, bars
-from .style import BLUE, GREEN, GREY, INK, ORANGE, PAPER, PINK, RED, SKY, Style
 
 _MEMORIES = {"GM": BLUE, "UB": GREEN, "L1": SKY, "L0C": ORANGE}
 _STYLES = [

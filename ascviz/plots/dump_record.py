@@ -11,10 +11,10 @@ from ..dump import Record, Stitched, locate
 from ..dump.record import absent_cells, counted, padded_to, with_absent
 from ..errors import AscvizError, check_choice, check_pair
 from ..hardware import FRACTAL, Array, Layout, as_array, ceil_div
-from ..studies.compare import compare
+from ..render.model import Axis, Boxes, Heatmap, Layer, Panel, Picture, Rules, Scale, box
+from ..render.style import FAINT, GREY, INK, PADDING, Style
+from ..verdicts.compare import compare
 from .dispatch import picture
-from .model import Axis, Boxes, Heatmap, Layer, Panel, Picture, Rules, Scale, box
-from .style import FAINT, GREY, INK, PADDING, Style
 
 SHOWN = ("both", "folded", "raw")
 HEIGHT = 270

@@ -6,11 +6,11 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from ..hardware import Array
+from ..render import style
+from ..render.model import Boxes, Heatmap, Points, Scale, box
+from ..render.style import Style
 from ..schedule import Schedule
 from ..sim import Launch
-from . import style
-from .model import Boxes, Heatmap, Points, Scale, box
-from .style import Style
 
 LEVEL_NAMES = ("Determinism off", "Determinism on", "Strong consistency", "Batch consistency")
 EQUAL = Style(style.FAINT, "same bits")

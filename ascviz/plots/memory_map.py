@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from ..device import Access, MatmulRun, MemoryMap, OutOfBoundsError, Region, Run
 from ..errors import check_int
+from ..render.model import Axis, Boxes, Heatmap, Layer, Panel, Picture, Rules
+from ..render.style import BLUE, FAINT, GREY, INK, ORANGE, PADDING, PAPER, RED, Style
 from .dispatch import picture
-from .model import Axis, Boxes, Heatmap, Layer, Panel, Picture, Rules
-from .style import BLUE, FAINT, GREY, INK, ORANGE, PADDING, PAPER, RED, Style
 
 TABLE_ROWS = 6
 TENSOR = Style(BLUE, "registered tensor")

@@ -7,9 +7,21 @@ import numpy as np
 from ..hardware import FRACTAL, align, ceil_div
 from ..planner import BaseChoices, base_choices, estimate
 from ..planner.choices import explain, refusals
+from ..render.model import (
+    Axis,
+    Boxes,
+    Heatmap,
+    Layer,
+    Panel,
+    Picture,
+    Points,
+    Rules,
+    Scale,
+    Text,
+    bars,
+)
+from ..render.style import BLUE, FAINT, GREEN, INK, MUTED, ORANGE, PAPER, PINK, RED, SKY, Style
 from ..tiling import Tiling
-from .model import Axis, Boxes, Heatmap, Layer, Panel, Picture, Points, Rules, Scale, Text, bars
-from .style import BLUE, FAINT, GREEN, INK, MUTED, ORANGE, PAPER, PINK, RED, SKY, Style
 from .tiling_estimate import estimate_panels
 
 USED = Style(BLUE, "used")

@@ -3,10 +3,10 @@
 import numpy as np
 
 from ..hardware.support import STATUSES
+from ..render.model import Axis, Boxes, Heatmap, Layer, Panel, Picture, Scale, Text, bars
+from ..render.style import BLUE, FAINT, GREY, INK, RED, SKY, YELLOW, Style
 from ..studies.porting import ChipComparison, ChipSide, PortReport
 from .dispatch import picture
-from .model import Axis, Boxes, Heatmap, Layer, Panel, Picture, Scale, Text, bars
-from .style import BLUE, FAINT, GREY, INK, RED, SKY, YELLOW, Style
 
 MAX_USES_SHOWN = 30
 ERROR = Scale("absolute error", "heat", log=True)

@@ -5,6 +5,9 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
+from ..render.model import Axis, Layer, Line, Panel, Picture, Points, Rules, Text
+from ..render.style import BLUE, FAINT, GREEN, GREY, INK, MUTED, ORANGE, PINK, RED, SKY, Style
+from ..render.values import short
 from ..studies.sweep import Point, Sweep
 from ..studies.sweep.grid import INPUTS
 from ..studies.sweep.points import SOURCES
@@ -18,9 +21,6 @@ from ..studies.sweep.table import (
     meets,
 )
 from .dispatch import picture
-from .model import Axis, Layer, Line, Panel, Picture, Points, Rules, Text
-from .style import BLUE, FAINT, GREEN, GREY, INK, MUTED, ORANGE, PINK, RED, SKY, Style
-from .values import short
 
 Key = TypeVar("Key", bound=Hashable)
 

@@ -7,11 +7,11 @@ from math import prod
 from ..errors import AscvizError, check_choice, check_flag, check_int
 from ..hardware import ceil_div
 from ..planner import TCubeTiling, estimate
+from ..render.model import Picture
 from ..schedule import SCHEDULES, build_schedule
 from ..schedule.builders import SHIFTABLE
 from ..tiling import Tiling
 from .dispatch import picture
-from .model import Picture
 from .occupancy import occupancy_picture
 from .tiling_estimate import estimate_table
 from .tiling_layout import check_drawable, describe, layout

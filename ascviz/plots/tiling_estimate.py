@@ -2,9 +2,9 @@
 
 from ..planner import Estimate
 from ..planner.estimation import PIPES
+from ..render.model import Axis, Boxes, Layer, Panel, Picture, Rules, Text, bars
+from ..render.style import BLUE, GREY, INK, ORANGE, Style
 from .dispatch import picture
-from .model import Axis, Boxes, Layer, Panel, Picture, Rules, Text, bars
-from .style import BLUE, GREY, INK, ORANGE, Style
 
 LEVELS = ("0 off", "1 deterministic", "2 strong", "3 batch")
 

@@ -10,10 +10,10 @@ import numpy as np
 
 from ..errors import AscvizError, check_int
 from ..hardware import FRACTAL, align, ceil_div
+from ..render.model import Axis, Boxes, Layer, Panel, Picture, Points, Rules, bars, box
+from ..render.style import FAINT, INK, PADDING, Style, core_color
 from ..schedule import Block, Schedule
 from .dispatch import picture
-from .model import Axis, Boxes, Layer, Panel, Picture, Points, Rules, bars, box
-from .style import FAINT, INK, PADDING, Style, core_color
 from .tiling_walk import MAX_STEPPED_TILES, Progress, Walk, k_spans, runs_by_core
 
 MAX_BLOCKS = 32_768

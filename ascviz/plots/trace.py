@@ -6,13 +6,13 @@ import numpy as np
 
 from ..errors import AscvizError, check_int
 from ..hardware import Array, cast, to_float64, ulp_distance
+from ..render import style
+from ..render.model import Axis, Layer, Line, Panel, Picture, Points, Rules
+from ..render.style import Style
+from ..render.values import value_text
 from ..sim import Step, Trace
-from . import style
 from .bits import bits_panel
 from .dispatch import picture
-from .model import Axis, Layer, Line, Panel, Picture, Points, Rules
-from .style import Style
-from .values import value_text
 
 _KINDS = {"group": "Cube group", "add": "ordered add", "convert": "Fixpipe", "atomic": "atomic add"}
 

@@ -4,14 +4,14 @@ import numpy as np
 
 from ..errors import check_pair
 from ..hardware import bits_of
+from ..render import style
+from ..render.model import Axis, Boxes, Panel, Picture, Text, bars
+from ..render.style import Style
+from ..render.values import hex_text, value_text
 from ..schedule import Determinism
 from ..studies.variance import ElementRuns, Variance
-from . import style
 from .dispatch import picture
 from .levels import core_outlines, level_title, off_and_on, picked, ulp_map
-from .model import Axis, Boxes, Panel, Picture, Text, bars
-from .style import Style
-from .values import hex_text, value_text
 
 SHOWN_RUNS = 10
 _BINS = np.array([0, 1, 2, 4, 16, 256, 4096])

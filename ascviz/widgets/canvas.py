@@ -8,13 +8,13 @@ import anywidget
 import traitlets
 
 from ..plots import Picture
-from ..plots.axes import Window
-from ..plots.scene import Plot, lay_out, shapes_of
+from ..render.axes import Window
+from ..render.scene import Plot, lay_out, shapes_of
 from .frames import Message, encode_frame, encode_shape
 from .spots import Hover, Spot, find_spot
 
 if TYPE_CHECKING:
-    from ..plots.static import StaticFigure
+    from ..render.static import StaticFigure
 
 _HERE = Path(__file__).parent
 
@@ -55,7 +55,7 @@ class Canvas(anywidget.AnyWidget):  # type: ignore[misc]
             self.show(self.picture)
 
     def figure(self) -> "StaticFigure":
-        from ..plots.static import render
+        from ..render.static import render
 
         return render(self.picture or Picture([], heading=self.error), self.zooms)
 

@@ -7,10 +7,10 @@ import numpy as np
 
 from ..errors import check_choice
 from ..plots.compare import MEASURES
-from ..plots.model import POOLS
+from ..render.model import POOLS
 from ..schedule import Schedule
-from ..studies.compare import STANDARDS, Comparison, compare
-from ..studies.diagnose.diagnosis import name_cores
+from ..verdicts.compare import STANDARDS, Comparison, compare
+from ..verdicts.diagnose.diagnosis import name_cores
 from . import controls
 from .calls import Call, Expression, Given
 from .compare_files import FileInput, tiling_call

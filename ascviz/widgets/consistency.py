@@ -3,7 +3,7 @@
 from typing import Any
 
 from ..plots.consistency import Consistency, both_levels, case_name, telling_pick
-from ..plots.values import describe
+from ..render.values import describe
 from ..studies.consistency import (
     BatchConsistency,
     RowConsistency,

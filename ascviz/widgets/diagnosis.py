@@ -8,10 +8,10 @@ import numpy as np
 
 from ..errors import AscvizError, check_choice
 from ..hardware import CHIPS, get_chip, get_format
-from ..plots.model import POOLS
+from ..render.model import POOLS
 from ..sim import Kernel, trace
-from ..studies.compare import compare
-from ..studies.diagnose import Diagnosis, diagnose
+from ..verdicts.compare import compare
+from ..verdicts.diagnose import Diagnosis, diagnose
 from . import controls
 from .calls import Call, Expression, Given
 from .compare import CompareView, FilePath, owners

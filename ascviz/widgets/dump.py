@@ -13,7 +13,7 @@ from ..hardware import LAYOUTS, Array
 from ..plots import Boxes, Style
 from ..plots.dump import record_map, stitched_with
 from ..plots.dump_record import SHOWN, Folding, as_record
-from ..plots.style import INK
+from ..render.style import INK
 from ..tiling import read_tiling
 from . import controls
 from .calls import Call, Evaluator, Expression, Given

@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..plots import Boxes, Heatmap, Line, Picture, Points
-from ..plots.axes import Ruler
-from ..plots.coloring import Image
-from ..plots.scene import Band, LegendEntry, Plot, Shape, Swatch
-from ..plots.style import ramp
+from ..render.axes import Ruler
+from ..render.coloring import Image
+from ..render.scene import Band, LegendEntry, Plot, Shape, Swatch
+from ..render.style import ramp
 
 Message = dict[str, Any]
 

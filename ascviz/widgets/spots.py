@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ..plots import Boxes, Heatmap, Layer, Line, Panel, Points, Rules, Scale, Text
-from ..plots.model import corners
-from ..plots.scene import Plot
-from ..plots.style import ABSENT, Style
-from ..plots.values import describe
+from ..render.model import corners
+from ..render.scene import Plot
+from ..render.style import ABSENT, Style
+from ..render.values import describe
 
 REACH = 14
 

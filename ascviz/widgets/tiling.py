@@ -9,10 +9,10 @@ import traitlets
 from ..errors import check_choice
 from ..planner import TCubeTiling, with_base
 from ..plots import Boxes, Style, box
-from ..plots.style import INK
 from ..plots.tiling import VIEWS, default_view, walk_tiling
 from ..plots.tiling_layout import by_core, core_list, walk_of
 from ..plots.tiling_walk import Walk, k_spans, runs_by_core
+from ..render.style import INK
 from ..schedule import SCHEDULES, Atomic, Block, Run, Schedule
 from ..tiling import Tiling
 from . import controls

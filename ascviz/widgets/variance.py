@@ -6,8 +6,8 @@ import numpy as np
 
 from ..hardware import bits_of
 from ..plots.levels import off_and_on
-from ..plots.values import describe, value_text
 from ..plots.variance import widest
+from ..render.values import describe, value_text
 from ..schedule import Determinism
 from ..studies.variance import Variance, variance
 from . import controls

@@ -24,7 +24,7 @@ from .spots import Hover, Spot
 from .still import Still
 
 if TYPE_CHECKING:
-    from ..plots.static import StaticFigure
+    from ..render.static import StaticFigure
 
 _TRACE_HINT = "Click an output element for its trace."
 # A kernel with subshells answers controls on another thread, while a cell may drive the same view.

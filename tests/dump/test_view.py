@@ -6,7 +6,7 @@ import pytest
 import ascviz as av
 from ascviz.dump import Dump, Record, dump_text, ring_files, write_dump
 from ascviz.plots import picture
-from ascviz.plots.style import PADDING
+from ascviz.render.style import PADDING
 from ascviz.widgets import Spot
 from ascviz.widgets.dump import DumpView
 from ascviz.widgets.dump_examples import example_dump, example_golden, example_tiling

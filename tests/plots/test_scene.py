@@ -21,10 +21,10 @@ from ascviz.plots import (
     bars,
     style,
 )
-from ascviz.plots.coloring import ColorBar, Image
-from ascviz.plots.pooling import pool
-from ascviz.plots.scene import Swatch, lay_out
-from ascviz.plots.values import bit_fields, describe, value_text
+from ascviz.render.coloring import ColorBar, Image
+from ascviz.render.pooling import pool
+from ascviz.render.scene import Swatch, lay_out
+from ascviz.render.values import bit_fields, describe, value_text
 
 VALUE = Scale("value")
 

@@ -4,7 +4,7 @@ import pytest
 import ascviz as av
 from ascviz.plots import picture
 from ascviz.plots.bits import DIFFERENT, bits_panel
-from ascviz.plots.values import hex_text
+from ascviz.render.values import hex_text
 from ascviz.studies.operands import random_operand
 
 A, B = random_operand(48, 512), random_operand(512, 32, side="b")

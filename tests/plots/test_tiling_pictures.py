@@ -5,9 +5,9 @@ import pytest
 
 import ascviz as av
 from ascviz.plots import Boxes, Heatmap, Points, picture
-from ascviz.plots.model import corners
-from ascviz.plots.style import core_color
 from ascviz.plots.tiling import walk_tiling
+from ascviz.render.model import corners
+from ascviz.render.style import core_color
 from ascviz.schedule import SCHEDULES
 
 # Two blocks down, two across and two K slices. The last block ends in tails and padding.

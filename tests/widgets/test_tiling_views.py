@@ -4,7 +4,7 @@ from dataclasses import replace
 import pytest
 
 import ascviz as av
-from ascviz.plots.model import corners
+from ascviz.render.model import corners
 from ascviz.schedule import SCHEDULES, build_schedule
 from ascviz.widgets.calls import Evaluator
 

@@ -21,8 +21,8 @@ from ...hardware import (
     to_float64,
 )
 from ...sim import Job
-from ..compare import compare
-from ..compare.metrics import root_mean_square
+from ...verdicts.compare import compare
+from ...verdicts.compare.metrics import root_mean_square
 from .grid import Run
 from .quantizing import Quantized, quantize
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import ascviz as av
-from ascviz.studies.compare import STANDARDS
+from ascviz.verdicts.compare import STANDARDS
 
 
 def spoiled(golden, count, change, dtype=np.float32):
