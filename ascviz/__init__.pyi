@@ -1,5 +1,6 @@
 from . import acl as acl
 from . import device as device
+from . import ops as ops
 from .dump import Dump as Dump
 from .dump import Record as Record
 from .dump import load_tensor as load_tensor

@@ -19,8 +19,8 @@ from ascviz.plots import (
     Style,
     Text,
     bars,
-    style,
 )
+from ascviz.render import style
 from ascviz.render.coloring import ColorBar, Image
 from ascviz.render.pooling import pool
 from ascviz.render.scene import Swatch, lay_out

@@ -1,0 +1,88 @@
+"""What an operator's module supplies. All else is written once, on top of this."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar, Self, TypeAlias
+
+from ..hardware import Array, Chip, get_chip
+from ..schedule import Determinism, Sum, check_level, choose_seed
+from ..sim import Kernel, check_kernel
+
+Outputs: TypeAlias = Array | tuple[Array, ...]
+
+
+@dataclass(frozen=True)
+class Context:
+    """Where and how an operator runs. `seed`, `call` and `rank` key any drawn order."""
+
+    kernel: Kernel
+    level: Determinism
+    seed: int
+    call: int = 0
+    rank: int = 0
+
+    @classmethod
+    def of(
+        cls, kernel: object = None, determinism: int | None = None, seed: int | None = None
+    ) -> "Context":
+        """Check the three settings that every operator takes."""
+        return cls(check_kernel(kernel), check_level(determinism), choose_seed(seed))
+
+    @property
+    def chip(self) -> Chip:
+        tiling = self.kernel.tiling
+        return get_chip(self.kernel.chip or (tiling.chip if tiling else None))
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How one output is computed. Outputs with equal recipes and inputs have equal bits.
+
+    Attributes:
+        text: What the kernel does, to follow "it": "normalises the unrounded sum".
+        tree: The main sum's tree of adds.
+        index: What that tree's indices count, such as "K index", "key" or "rank".
+        because: What made the kernel choose so: "the rows outnumber the 48 vector cores".
+    """
+
+    text: str
+    tree: Sum
+    index: str
+    because: str = ""
+
+
+class Operation(ABC):
+    """One call of an operator: a frozen dataclass of checked NumPy arguments.
+
+    A row is a part of the input whose exact output does not depend on the other rows: a token of
+    a norm or a linear layer, or a request in attention.
+    """
+
+    name: ClassVar[str]
+    row_name: ClassVar[str] = "row"
+
+    @abstractmethod
+    def run(self, context: Context) -> Outputs:
+        """Simulate the call. Of several outputs, studies look at the first."""
+
+    @abstractmethod
+    def exact(self) -> Outputs:
+        """The same outputs with nothing rounded on the way, in float64."""
+
+    @property
+    @abstractmethod
+    def rows(self) -> int:
+        """How many rows the call has."""
+
+    @abstractmethod
+    def take(self, rows: Array) -> Self:
+        """The same call on these rows, which may repeat."""
+
+    @abstractmethod
+    def recipe(self, context: Context, row: int, col: int) -> Recipe:
+        """How `by_row(output)[row, col]` is computed, with any drawn order still open."""
+
+    def by_row(self, outputs: Outputs) -> Array:
+        """The first output as [row, column]."""
+        first = outputs[0] if isinstance(outputs, tuple) else outputs
+        return first.reshape(self.rows, first.size // max(self.rows, 1))
