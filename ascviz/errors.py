@@ -1,6 +1,7 @@
 """The errors that users can cause, and the argument checks that every package shares."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass
 from itertools import islice
 from numbers import Integral
 from typing import Any, TypeVar
@@ -8,8 +9,69 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 
 
+@dataclass(frozen=True)
+class Argument:
+    """An argument that a message names. A command words it as a flag, and a view as a control.
+
+    Attributes:
+        name: The Python keyword.
+        value: A value to suggest, `...` for any value, or None for the bare name.
+        python: How Python says it, where that is not `name=value`.
+    """
+
+    name: str
+    value: object = None
+    python: str = ""
+
+    def __str__(self) -> str:
+        if self.python or self.value is None:
+            return self.python or self.name
+        return f"{self.name}={'...' if self.value is ... else repr(self.value)}"
+
+
+@dataclass(frozen=True)
+class Function:
+    """A function on `av` that a message points to. A command words it as a command."""
+
+    name: str
+
+    def __str__(self) -> str:
+        return f"av.{self.name}"
+
+
+Mention = Argument | Function
+Wording = Callable[[Mention], str]
+
+
 class AscvizError(ValueError):
-    """Bad input. The message gives the cause and what to do about it."""
+    """Bad input. The message gives the cause and what to do about it.
+
+    It is given in pieces: text, and the arguments and functions that it mentions. To add to
+    another error's message, pass that error as a piece.
+
+    Example:
+        >>> error = AscvizError("It states no type. Give ", Argument("dtype", "int8"), ".")
+        >>> print(error)
+        It states no type. Give dtype='int8'.
+        >>> error.worded(lambda argument: f"--{argument.name}")
+        'It states no type. Give --dtype.'
+    """
+
+    def __init__(self, *pieces: "str | Mention | AscvizError") -> None:
+        flat = (x.args if isinstance(x, AscvizError) else (x,) for x in pieces)
+        super().__init__(*(piece for each in flat for piece in each))
+
+    @property
+    def arguments(self) -> tuple[str, ...]:
+        """The names of the arguments that the message mentions."""
+        return tuple(piece.name for piece in self.args if isinstance(piece, Argument))
+
+    def worded(self, wording: Wording) -> str:
+        """The message, with each mention in a front end's own words."""
+        return "".join(wording(x) if isinstance(x, Mention) else str(x) for x in self.args)
+
+    def __str__(self) -> str:
+        return self.worded(str)
 
 
 class TilingError(AscvizError):
@@ -34,7 +96,8 @@ def check_choice(name: str, value: T, choices: Collection[T]) -> T:
     value = _plain(value)
     if not any(isinstance(value, type(choice)) and value == choice for choice in choices):
         listed = ", ".join(repr(choice) for choice in choices)
-        raise AscvizError(f"{name}={value!r} is not known. Choose from {listed}.")
+        given = Argument(name, value, f"{name}={value!r}")
+        raise AscvizError(given, f" is not known. Choose from {listed}.")
     return value
 
 
@@ -45,14 +108,16 @@ def check_int(name: str, value: object, low: int = 1, high: int | None = None) -
         if number >= low and (high is None or number <= high):
             return number
     wanted = f"of at least {low:,}" if high is None else f"from {low:,} to {high:,}"
-    raise AscvizError(f"{name} must be a whole number {wanted}, but it is {value!r}.")
+    raise AscvizError(Argument(name), f" must be a whole number {wanted}, but it is {value!r}.")
 
 
 def check_pair(name: str, pair: object, lengths: Sequence[int]) -> tuple[int, int]:
     """Return two indices, each below its length."""
     indices = as_list(pair, 2) if isinstance(pair, tuple | list) or hasattr(pair, "ndim") else []
     if len(indices) != 2:
-        raise AscvizError(f"{name} must be a pair of indices, such as (0, 5), not {pair!r}.")
+        raise AscvizError(
+            Argument(name), f" must be a pair of indices, such as (0, 5), not {pair!r}."
+        )
     first, second = (check_int(f"{name}[{i}]", indices[i], 0, lengths[i] - 1) for i in (0, 1))
     return first, second
 
@@ -60,7 +125,7 @@ def check_pair(name: str, pair: object, lengths: Sequence[int]) -> tuple[int, in
 def check_flag(name: str, value: object) -> bool:
     """Return a switch as a bool. A string such as "false" is refused, not taken as true."""
     if not isinstance(_plain(value), int) or value not in (0, 1):
-        raise AscvizError(f"{name} must be True or False, but it is {value!r}.")
+        raise AscvizError(Argument(name), f" must be True or False, but it is {value!r}.")
     return bool(value)
 
 
@@ -75,5 +140,7 @@ def as_list(values: object, limit: int) -> list[Any]:
 def check_counts(name: str, values: object, limit: int) -> tuple[int, ...]:
     """Return 1 to `limit` positive whole numbers as a tuple."""
     if not (listed := as_list(values, limit)):
-        raise AscvizError(f"{name} must list 1 to {limit:,} whole numbers, such as [1, 2, 16].")
+        raise AscvizError(
+            Argument(name), f" must list 1 to {limit:,} whole numbers, such as [1, 2, 16]."
+        )
     return tuple(check_int(f"Each of {name}", value) for value in listed)

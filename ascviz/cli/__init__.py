@@ -10,12 +10,13 @@ from collections.abc import Sequence
 from ..errors import AscvizError, AscvizWarning
 from .arguments import parse
 from .report import Exit, Report, check_outputs, publish
-from .terminal import show, show_error, show_json
+from .terminal import as_typed, show, show_error, show_json
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command line, and return its exit code."""
     words = list(sys.argv[1:] if argv is None else argv)
+    args = Namespace()
     try:
         args = parse(words)
         if args.command != "lab":
@@ -24,7 +25,10 @@ def main(argv: Sequence[str] | None = None) -> int:
 
         run(args)
         return Exit.PASS
-    except (AscvizError, OSError, MemoryError) as error:
+    except AscvizError as error:
+        message = show_error(error.worded(lambda mention: as_typed(mention, vars(args))))
+        status = Exit.BAD_INPUT
+    except (OSError, MemoryError) as error:
         message = show_error(str(error) or "There is not enough memory. Try a part of the data.")
         status = Exit.BAD_INPUT
     except KeyboardInterrupt:

@@ -2,24 +2,35 @@
 
 import json
 import os
-import re
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, TextIO
+
+from ..errors import Argument, Mention
 
 JSON_VERSION = 1
 
-# The library's messages name its functions and keywords. These are the same on a command line.
-_AS_TYPED = {
-    r" For (pasted text|text) or bytes, use av\.\w+\.": "",
-    r"av\.read_(dump|tiling|probe)": r"`ascviz \1`",
-    r"av\.load_tensor(\(.*?\))?": "`ascviz compare` or `ascviz diagnose`",
-    r"\bkey=": "FILE:NAME",
-    r"\b(index|benchmark|k)=(?=[:, ])": r"--\1",
-    r"\bb\.T\b": "--trans-b",
-    r"violations\(\)": "`ascviz tiling`",
-    r"\.select\(desc=\.\.\., source=\.\.\.\)": "FILE:desc=N,source=NAME",
+# Arguments and functions that a command line does not spell as --name.
+_SPELLINGS = {
+    "key": "FILE:NAME",
+    "select": "FILE:desc=N,source=NAME",
+    "read_dump": "`ascviz dump`",
+    "read_tiling": "`ascviz tiling`",
+    "read_probe": "`ascviz probe`",
+    "load_tensor": "`ascviz compare` or `ascviz diagnose`",
 }
+
+
+def as_typed(mention: Mention, flags: Collection[str]) -> str:
+    """An argument or a function as it is typed in a command that has these flags."""
+    if mention.name in _SPELLINGS:
+        return _SPELLINGS[mention.name]
+    if not isinstance(mention, Argument) or mention.name not in flags:
+        return str(mention)
+    flag, value = "--" + mention.name.replace("_", "-"), mention.value
+    if value is None or value is ... or value is True:
+        return flag
+    return f"{flag} {','.join(map(str, value)) if isinstance(value, tuple) else value}"
 
 
 def printable(text: str) -> str:
@@ -33,9 +44,7 @@ def show(text: str, stream: TextIO | None = None) -> None:
 
 
 def show_error(message: str) -> str:
-    """Print a message in the command line's terms, and return it."""
-    for pattern, typed in _AS_TYPED.items():
-        message = re.sub(pattern, typed, message)
+    """Print a message, and return it."""
     show(f"ascviz: {message}", sys.stderr)
     return message
 
