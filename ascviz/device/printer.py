@@ -3,10 +3,9 @@
 from collections import Counter
 
 from .. import acl
-from ..dump import Collector, Dump, Record
-from ..dump.codes import DTYPE_CODES
-from ..dump.record import counted
+from ..dump import DTYPE_CODES, Collector, Dump, Record
 from ..hardware import Chip
+from ..wording import counted
 
 _ONLY_950 = ("hifloat8", "float8_e5m2", "float8_e4m3fn", "float8_e8m0")
 

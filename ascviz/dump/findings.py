@@ -1,20 +1,20 @@
 """What users trip over in a dump, explained."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from hashlib import blake2b
 
 import numpy as np
 
 from ..hardware import to_float64
+from ..wording import counted, first_few
 from .model import Dump, Fault
-from .record import Record, counted
+from .record import Record
 
 _INVISIBLE = {"AIC": ("UB",), "AIV": ("L1", "L0A", "L0B", "L0C", "BIAS", "FIXBUF")}
 # Fewer values than this can be equal by chance.
 _MIN_REPEAT = 8
-_MAX_LISTED = 3
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Finding:
 
     Attributes:
         kind: "fault", "assert", "damage", "overflow", "dropped", "wrong-core", "non-finite",
-            "all-zero", "repeat" or "no-records".
+            "all-zero", "repeat", "no-records" or "skipped".
         message: What was seen, its likely cause and what to do.
         records: The indices in the dump of the records concerned.
     """
@@ -41,14 +41,10 @@ def find(dump: Dump) -> tuple[Finding, ...]:
     found = [*_errors(dump), *_losses(dump), *_contents(dump), *_repeats(dump)]
     if not len(dump) and not dump.dropped:
         found.append(Finding("no-records", _why_empty(dump)))
+    if dump.skipped:
+        files = first_few([f"{name} ({why.rstrip('.')})" for name, why in dump.skipped], "; ")
+        found.append(Finding("skipped", f"Not read: {files}."))
     return tuple(found)
-
-
-def _listed(items: Sequence[object], separator: str = "; ") -> str:
-    more = len(items) - _MAX_LISTED
-    return separator.join(map(str, items[:_MAX_LISTED])) + (
-        f" and {more:,} more" if more > 0 else ""
-    )
 
 
 def _about(dump: Dump, kind: str, indices: list[int], message: str) -> Iterator[Finding]:
@@ -68,7 +64,7 @@ def _errors(dump: Dump) -> Iterator[Finding]:
             for fault in faults
             if fault.block is not None or fault.core is not None
         ]
-        where = f" on {_listed(list(dict.fromkeys(places)), ', ')}" if places else ""
+        where = f" on {first_few(list(dict.fromkeys(places)))}" if places else ""
         if "out of range" in text:
             advice = "A copy went outside valid memory: check offsets, and the tail tile's size."
         elif "trap" in text:
@@ -91,7 +87,7 @@ def _losses(dump: Dump) -> Iterator[Finding]:
         rest = f" See .damage for {counted(more, 'more place')}." if more else ""
         yield Finding("damage", f"Not everything could be read. {dump.damage[0]}{rest}")
     if full := [budget for budget in dump.budgets if budget.overflowed]:
-        names = _listed(list(dict.fromkeys(budget.name for budget in full)), ", ")
+        names = first_few(list(dict.fromkeys(budget.name for budget in full)))
         rule = (
             "All of a core's output, headers and printf included, must fit in it."
             if full[0].kind == "legacy"

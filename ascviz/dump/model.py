@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any, overload
 
 from ..errors import AscvizError
 from ..result import Result
+from ..wording import counted
 from .codes import position_name
-from .record import Record, core_name, counted
+from .record import Record, core_name
 
 if TYPE_CHECKING:
     from .findings import Finding
@@ -106,6 +107,7 @@ class Dump(Result, Sequence[Record]):
         damage: What could not be read, and where.
         faults: AI Core exceptions in the log.
         prints: Kernel printf text of a binary or simulated dump, and failed asserts of a log.
+        skipped: The files of a folder that were not read, each with the reason.
         simulated: True if ascviz made this dump, and no device.
         name: The file's name, or what was simulated.
     """
@@ -117,6 +119,7 @@ class Dump(Result, Sequence[Record]):
     damage: tuple[Damage, ...] = ()
     faults: tuple[Fault, ...] = ()
     prints: tuple[Printf, ...] = ()
+    skipped: tuple[tuple[str, str], ...] = ()
     simulated: bool = False
     name: str = ""
 

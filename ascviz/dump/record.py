@@ -22,6 +22,7 @@ from ..hardware import (
     ulp,
 )
 from ..result import Result
+from ..wording import counted
 
 # The most cells that a stated size or shape may add to those that are really there.
 MAX_ABSENT = 2**24
@@ -30,11 +31,6 @@ MAX_ABSENT = 2**24
 def core_name(core_type: str | None, core: int | None) -> str:
     """A core as logs name it: "AIC 3"."""
     return "an unknown core" if core is None else f"{core_type or 'core'} {core}"
-
-
-def counted(number: int, noun: str) -> str:
-    """A number with its noun: "1 record", "2 records"."""
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def with_absent(values: Array, absent: NDArray[np.bool_]) -> Array:

@@ -11,8 +11,9 @@ from ..errors import AscvizError, check_int
 from ..hardware import FRACTAL, Array, align, as_array, cast, ceil_div, to_float64
 from ..schedule import Block, Partial, Schedule, build_schedule
 from ..tiling import Tiling
+from ..wording import counted
 from .model import Dump
-from .record import Record, absent_cells, counted, with_absent
+from .record import Record, absent_cells, with_absent
 
 MAX_CELLS = 2**28
 

@@ -106,12 +106,18 @@ class Reading:
         self.damage: list[Damage] = []
         self.faults: list[Fault] = []
         self.prints: list[Printf] = []
+        self.skipped: list[tuple[str, str]] = []
         self.simulated = False
         self.file = ""  # Set while a folder is read, so that damage names its file.
         self.count = 0
         self.templates: list[tuple[Record, Array | bytes]] = []
         self._rows: list[Array] = []
         self._absent_left = MAX_ABSENT
+
+    @property
+    def items(self) -> int:
+        """How many records, faults, prints and budgets there are."""
+        return self.count + len(self.faults) + len(self.prints) + len(self.budgets)
 
     def lose(self, where: str, what: str) -> None:
         self.damage.append(Damage(f"{self.file}, {where}" if self.file else where, what))
@@ -163,6 +169,7 @@ class Reading:
             damage=tuple(self.damage),
             faults=tuple(self.faults),
             prints=tuple(self.prints),
+            skipped=tuple(self.skipped),
             simulated=self.simulated,
             name=name,
         )

@@ -2,25 +2,30 @@
 
 import json
 import re
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 
 from ..hardware import FORMATS, Array, Format
-from .body import find_body
-from .headers import known_format
-from .numbers import read_any
-from .placing import read_body
 from .record import Record, with_absent
-from .sniff import read_bytes
 from .table import Reading
+from .text.body import find_body
+from .text.headers import known_format
+from .text.numbers import read_any
+from .text.placing import read_body
 
 TREE_FILE = re.compile(
     r"(?:core|asc_kernel_data_(aic|aiv|simt))_(\d{1,9})_index_(\d{1,10})_loop_(\d{1,9})\.(?:bin|txt)"
 )
 
 
-def read_tree(paths: list[Path], reading: Reading, source: str = "") -> None:
+Opener = Callable[[Path], bytes]
+
+
+def read_tree(
+    paths: list[Path], reading: Reading, source: str = "", read_bytes: Opener = Path.read_bytes
+) -> None:
     """Add one record for each loop's .bin, or for its .txt where that is alone."""
     names = {
         path.with_suffix(""): found for path in paths if (found := TREE_FILE.fullmatch(path.name))
@@ -32,9 +37,9 @@ def read_tree(paths: list[Path], reading: Reading, source: str = "") -> None:
         kind, core, desc, _ = keys[stem]
         reading.file = stem.name
         if stem.parent not in tables:
-            tables[stem.parent] = _dtypes(stem.parent)
+            tables[stem.parent] = _dtypes(stem.parent, read_bytes)
         format = tables[stem.parent].get(str(desc))
-        values, shape = _values(stem, format, reading)
+        values, shape = _values(stem, format, reading, read_bytes)
         core_type = str(kind).upper() or None
         records[len(records)] = Record(
             values, desc=int(desc), core=int(core), core_type=core_type, shape=shape, source=source
@@ -42,7 +47,7 @@ def read_tree(paths: list[Path], reading: Reading, source: str = "") -> None:
     reading.add(reading.rows_of(records))
 
 
-def _dtypes(folder: Path) -> dict[str, Format | None]:
+def _dtypes(folder: Path, read_bytes: Opener) -> dict[str, Format | None]:
     """The nearest index_dtype.json, in this folder or one of the three above it."""
     for each in [folder, *folder.resolve().parents[:3]]:
         if (path := each / "index_dtype.json").is_file():
@@ -55,7 +60,7 @@ def _dtypes(folder: Path) -> dict[str, Format | None]:
 
 
 def _values(
-    stem: Path, format: Format | None, reading: Reading
+    stem: Path, format: Format | None, reading: Reading, read_bytes: Opener
 ) -> tuple[Array, tuple[int, ...] | None]:
     binary, listing = stem.with_suffix(".bin"), stem.with_suffix(".txt")
     has_binary = binary.is_file()

@@ -5,12 +5,13 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from ..hardware import FORMATS, Format, ceil_div
-from .codes import position_name
+from ...hardware import FORMATS, Format, ceil_div
+from ...wording import counted
+from ..codes import position_name
+from ..record import Record, with_absent
+from ..table import Reading
 from .headers import Entry, extents, known_format, whole_number
 from .numbers import read_any
-from .record import Record, counted, with_absent
-from .table import Reading
 
 MARKS = (b"=== [TPRINT", b"=== DumpTensor", b"0000 : ")
 

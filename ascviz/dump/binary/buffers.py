@@ -2,11 +2,11 @@
 
 import struct
 
-from . import codes
+from .. import codes
+from ..codes import Entry
+from ..model import Budget
+from ..table import MAX_CORE, Reading
 from .area import Area
-from .codes import Entry
-from .model import Budget
-from .table import MAX_CORE, Reading
 
 _MAGIC_OFFSET = 16
 _LEGACY_MARK = struct.pack("<I", codes.LEGACY_MAGIC)

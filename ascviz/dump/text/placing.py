@@ -10,11 +10,12 @@ from itertools import pairwise
 
 import numpy as np
 
-from ..hardware import Array, Format
+from ...hardware import Array, Format
+from ...wording import counted
+from ..codes import LINE_VALUES
+from ..record import with_absent
 from .body import Body
-from .codes import LINE_VALUES
 from .numbers import pieces, read_pieces
-from .record import counted, with_absent
 
 _ROW = re.compile(rb"\[([^\[\]]*+)(\]*+)")
 _PLACEHOLDER = re.compile(rb"-[ \]]*+(?:,|$)")

@@ -8,18 +8,18 @@ from hashlib import blake2b
 
 import numpy as np
 
-from ..hardware import Array
-from ..progress import track
-from . import codes
+from ...hardware import Array
+from ...progress import track
+from .. import codes
+from ..model import Budget
+from ..record import Record
+from ..table import CORE_TYPES, UNKNOWN, Reading, Table, merged
 from .cleaning import cleaned
 from .headers import Entry, is_header, read_entry, window_labels
-from .model import Budget
 from .notices import read_asserts, read_faults, read_head
 from .offsets import mentions
-from .record import Record
 from .scan import scan
 from .streams import Stream, split_streams
-from .table import CORE_TYPES, UNKNOWN, Reading, Table, merged
 from .wrappers import MARKS, wrapped_entries
 
 # The end of a body, on a line that holds nothing but values.
@@ -29,10 +29,24 @@ _VALUE_CHARS = b"-0123456789.,[] naif"
 # How many headers later the values of an interrupted record may still turn up.
 _REACH = 32
 _SHORT_GAP = 1024
+# Signs of a device log that happens to hold no tensor.
+_LOG_SIGNS = (
+    b"DumpHead",
+    b"[AIC Block",
+    b"[AIV Block",
+    b"CANN Version",
+    b"descId is",
+    b"[simd_vf]",
+    b"= block.",
+    b"[Meta Info]",
+    b"] RUNTIME(",
+    b"Simulated by ascviz",
+)
 
 
-def read_text(data: bytes, reading: Reading, source: str = "") -> None:
-    """Add the records and notices of a log to `reading`."""
+def read_text(data: bytes, reading: Reading, source: str = "") -> bool:
+    """Add the records and notices of a log to `reading`. Say if it is a device's log at all."""
+    before = reading.items
     data = cleaned(data)
     reading.simulated |= codes.SIMULATED_LINE.encode() in data[:1024]
     streams = split_streams(data)
@@ -59,6 +73,7 @@ def read_text(data: bytes, reading: Reading, source: str = "") -> None:
             rows["order"] = stream.line_at(rows["order"])
         tables = _without_copies(streams, tables, reading)
     reading.add(merged(tables))
+    return reading.items > before or any(sign in data for sign in _LOG_SIGNS)
 
 
 def _without_copies(streams: list[Stream], tables: list[Array], reading: Reading) -> list[Array]:

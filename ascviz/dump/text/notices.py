@@ -3,11 +3,11 @@
 import re
 from dataclasses import replace
 
-from . import codes
+from .. import codes
+from ..model import Budget, Fault, Printf
+from ..table import MAX_CORE
 from .headers import read_fields, whole_number
-from .model import Budget, Fault, Printf
 from .offsets import mentions
-from .table import MAX_CORE
 
 _HEAD = re.compile(rb"DumpHead: ?(?:(AIC|AIV)-(\d{1,9}))?")
 _USUAL_HEAD = re.compile(

@@ -10,7 +10,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from ..hardware import Array, Format, bits_of, cast
+from ...hardware import Array, Format, bits_of, cast
 
 # Text is decoded in blocks whose temporaries stay in the CPU's cache.
 BLOCK = 1 << 18

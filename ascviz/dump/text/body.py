@@ -5,8 +5,8 @@ import re
 from dataclasses import dataclass, field
 from itertools import chain
 
-from ..hardware import Format
-from .codes import LINE_VALUES
+from ...hardware import Format
+from ..codes import LINE_VALUES
 from .lines import PRINTED, Lines
 
 _OPENING = re.compile(rb"((?:\[ *+)*+)(?:[-+.\d]|(?i:nan|inf)|(?<=\[)\])")

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from ..hardware import Array
+from ...hardware import Array
 from .body import ASIDE
 from .offsets import Text
 

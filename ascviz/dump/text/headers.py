@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..errors import AscvizError
-from ..hardware import FORMATS, Format, get_format
+from ...errors import AscvizError
+from ...hardware import FORMATS, Format, get_format
+from ..codes import position_name
+from ..record import Record
+from ..table import MAX_CORE, Reading
 from .body import Body, find_body
-from .codes import position_name
 from .placing import Values, read_body
-from .record import Record
-from .table import MAX_CORE, Reading
 
 _LEAD = re.compile(rb"DumpTensor ?(?::|\xef\xbc\x9a)")
 _FIELD = re.compile(

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..hardware import Array
+from ...hardware import Array
+from ..table import UNKNOWN, groups
 from .numbers import BLOCK
-from .table import UNKNOWN, groups
 
 _MAX_FORMS, _BATCH = 64, 2048
 _MANY_SPANS, _LONG_SPAN = 256, 512

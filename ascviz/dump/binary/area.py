@@ -7,14 +7,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..hardware import Array
-from . import codes
-from .budget import PADDING
-from .codes import Entry
-from .model import Printf
+from ...hardware import Array
+from .. import codes
+from ..budget import PADDING
+from ..codes import Entry
+from ..model import Printf
+from ..record import Record, core_name
+from ..table import CORE_TYPES, UNKNOWN, Reading, groups, merged
 from .printf import format_printf
-from .record import Record, core_name
-from .table import CORE_TYPES, UNKNOWN, Reading, groups, merged
 
 _TYPES = frozenset(map(int, Entry))
 _LARGE = (Entry.LARGE_A, Entry.LARGE_B, Entry.LARGE_C)

@@ -12,15 +12,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..hardware import Array, Format
-from ..progress import track
+from ...hardware import Array, Format
+from ...progress import track
+from ..codes import DTYPE_CODES, LINE_VALUES, MAX_RANK, position_name
+from ..record import Record
+from ..table import CORE_TYPES, UNKNOWN, Reading, groups, merged
 from .asides import MIN_RECORD_BYTES, Excerpt, find_asides
-from .codes import DTYPE_CODES, LINE_VALUES, MAX_RANK, position_name
 from .headers import known_format
 from .numbers import BLOCK, decode, pieces
 from .offsets import Text
-from .record import Record
-from .table import CORE_TYPES, UNKNOWN, Reading, groups, merged
 
 _WINDOW_BYTES, _WINDOW_RECORDS = 1 << 23, 1 << 13
 _KIND = re.compile(rb", data_type=(\w{1,16}), position=(\w{1,8})(?:(, dump_size=)|[.\r\n])")

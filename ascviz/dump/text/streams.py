@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..hardware import Array
+from ...hardware import Array
 from .cleaning import LINE_BLOCK, line_blocks
 from .offsets import Text
 from .prefixes import PLOG_LEAD, PLOG_VALUES, prefix_in_use, writer_name

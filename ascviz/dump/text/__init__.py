@@ -1,0 +1,5 @@
+"""Printed dumps."""
+
+from .log import read_text
+
+__all__ = ["read_text"]
