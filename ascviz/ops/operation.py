@@ -60,6 +60,7 @@ class Operation(ABC):
 
     name: ClassVar[str]
     row_name: ClassVar[str] = "row"
+    usual_sizes: ClassVar[tuple[int, ...]] = (1, 16, 64, 256)
 
     @abstractmethod
     def run(self, context: Context) -> Outputs:
@@ -80,9 +81,13 @@ class Operation(ABC):
 
     @abstractmethod
     def recipe(self, context: Context, row: int, col: int) -> Recipe:
-        """How `by_row(output)[row, col]` is computed, with any drawn order still open."""
+        """How `by_row(output)[row, col]` is computed, with drawn orders as they fell."""
 
     def by_row(self, outputs: Outputs) -> Array:
         """The first output as [row, column]."""
         first = outputs[0] if isinstance(outputs, tuple) else outputs
         return first.reshape(self.rows, first.size // max(self.rows, 1))
+
+    def switch(self, level: Determinism) -> str:
+        """What a user sets to get a determinism level from this operator."""
+        return f"determinism={level:d} (ACL_OPT_DETERMINISTIC)"

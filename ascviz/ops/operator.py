@@ -1,14 +1,26 @@
 """The face that every operator shows to users."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from copy import deepcopy
 from functools import update_wrapper
+from inspect import signature
 from typing import Any
 
-from ..errors import check_flag
+from ..errors import AscvizError, as_list, check_choice, check_flag
 from ..result import Verdict
 from .judging import judge
 from .operation import Context, Operation, Outputs
+from .studies import (
+    OperatorConsistency,
+    OperatorVariance,
+    across_batches,
+    across_positions,
+    across_runs,
+    across_settings,
+)
 from .tensors import has_tensor, to_tensor
+
+MAX_VALUES = 64
 
 
 class Operator:
@@ -50,8 +62,52 @@ class Operator:
         context = Context.of(kernel, determinism, 0)
         return judge(self.bind(*args, **options), actual, context, check_flag("partial", partial))
 
+    def variance(self, *args: Any, runs: int = 20, **options: Any) -> OperatorVariance:
+        """Run the operator many times, and measure how far each output moves."""
+        context = _study_context(options)
+        return across_runs(self._kept(args, options), context, runs)
+
+    def row_consistency(
+        self, *args: Any, row: int = 0, m: int | None = None, **options: Any
+    ) -> OperatorConsistency:
+        """Put one row at each of m positions, by default as many as there are rows."""
+        context = _study_context(options)
+        return across_positions(self._kept(args, options), context, row, m)
+
+    def batch_consistency(
+        self, *args: Any, row: int = 0, sizes: Iterable[int] | None = None, **options: Any
+    ) -> OperatorConsistency:
+        """Make one row the first of batches of several sizes. The other rows fill them."""
+        context = _study_context(options)
+        return across_batches(self._kept(args, options), context, row, sizes)
+
+    def across(
+        self, keyword: str, values: Iterable[object], *args: Any, row: int = 0, **options: Any
+    ) -> OperatorConsistency:
+        """Compare one row's bits over several values of a keyword, such as "ranks"."""
+        context = _study_context(options)
+        check_choice("keyword", keyword, signature(self.bind).parameters)
+        if not (listed := as_list(values, MAX_VALUES)):
+            raise AscvizError(f"values must list 1 to {MAX_VALUES} values of {keyword}.")
+        calls = {f"{x!r:.40}": self.bind(*args, **options | {keyword: x}) for x in listed}
+        if len(calls) < len(listed):
+            raise AscvizError(
+                f"Give short, different values of {keyword}, such as names or counts."
+            )
+        return across_settings(keyword, deepcopy(calls), context, row)
+
+    def _kept(self, args: tuple[Any, ...], options: dict[str, Any]) -> Operation:
+        """A call with its own arrays, which a result can keep while the user changes theirs."""
+        return deepcopy(self.bind(*args, **options))
+
     def __repr__(self) -> str:
         return f"<av.ops.{self.bind.__name__}>"
+
+
+def _study_context(options: dict[str, Any]) -> Context:
+    """Take the three common settings out of a study's keywords. Studies are seeded by default."""
+    take = options.pop
+    return Context.of(take("kernel", None), take("determinism", None), take("seed", 0))
 
 
 def _like_arguments(outputs: Outputs, args: tuple[Any, ...], options: dict[str, Any]) -> Any:

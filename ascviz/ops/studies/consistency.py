@@ -1,0 +1,177 @@
+"""Whether one row gives the same bits at any position, in any batch and under any setting."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from ...errors import AscvizError, check_counts, check_int, check_pair
+from ...hardware import Array, bits_of, ulp_distance
+from ...hardware.differences import by_up_to, classify_rows
+from ...progress import track
+from ...schedule import Determinism
+from ...wording import counted
+from ..operation import Context, Operation
+from .cases import Case, OperatorStudy
+
+MAX_SIZES = 1024
+MAX_ROWS = 2**20
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """A call on some rows of an operation, of which the first `watched` are compared."""
+
+    label: str
+    operation: Operation
+    rows: Array
+    watched: int = 1
+
+    @property
+    def call(self) -> Operation:
+        return self.operation.take(self.rows)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class OperatorConsistency(OperatorStudy):
+    """What an operator's `.row_consistency`, `.batch_consistency` and `.across` return.
+
+    Attributes:
+        varied: What the cases differ in: "position", "batch size" or a keyword's name.
+        batches: The calls that were made.
+        outputs: The different output rows, in order of first appearance.
+        classes: For each case, which of `outputs` it gave.
+    """
+
+    varied: str
+    batches: tuple[Batch, ...]
+    outputs: Array
+    classes: Array
+
+    @property
+    def distinct(self) -> int:
+        return len(self.outputs)
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        """The rows in each call."""
+        return tuple(len(batch.rows) for batch in self.batches)
+
+    @property
+    def matrix(self) -> Array:
+        """The output row of every case."""
+        return np.asarray(self.outputs[self.classes])
+
+    @cached_property
+    def class_ulp(self) -> Array:
+        """For each row of `outputs`, each element's distance from the first case's, in ULP."""
+        return ulp_distance(self.outputs, self.outputs[:1])
+
+    @property
+    def ulp(self) -> Array:
+        """For every case, each element's distance from the first case's, in ULP."""
+        return np.asarray(self.class_ulp[self.classes])
+
+    def pair(self, at: tuple[int, int] | None = None) -> tuple[Case, Case]:
+        if at is None:
+            kind, col = np.unravel_index(
+                np.where(self._differs, self.class_ulp, -1).argmax(), self.outputs.shape
+            )
+            at = int(np.argmax(self.classes == kind)) or len(self.classes) - 1, int(col)
+        number, column = check_pair("at", at, (len(self.classes), self.outputs.shape[1]))
+        return self._case(0, column), self._case(number, column)
+
+    def _case(self, number: int, col: int) -> Case:
+        which, position = divmod(number, self.batches[0].watched)
+        batch = self.batches[which]
+        label = batch.label or f"position {position}"
+        return Case(label, batch.call, self.context, position, col)
+
+    @cached_property
+    def _differs(self) -> Array:
+        return np.asarray(bits_of(self.outputs) != bits_of(self.outputs[:1]))
+
+    def _repeated(self, level: Determinism) -> "OperatorConsistency":
+        return _study(self.varied, self.batches, replace(self.context, level=level))
+
+    @property
+    def summary(self) -> str:
+        operation, count = self.operation, len(self.classes)
+        cases = {
+            "position": f"at {counted(count, 'position')}",
+            "batch size": f"in batches of {counted(count, 'size')}",
+        }.get(self.varied, f"with {counted(count, 'value')} of {self.varied}")
+        said = (
+            f"One {operation.row_name} of {operation.name} {cases} on a simulated "
+            f"{self.context.chip} gave"
+        )
+        if self.distinct == 1:
+            return self._explained(f"{said} one result.")
+        return self._explained(
+            f"{said} {self.distinct:,} different results: {self._differs.any(0).mean():.1%} of its "
+            f"outputs differ, {by_up_to(self.class_ulp)}."
+        )
+
+    def __repr__(self) -> str:
+        return f"<OperatorConsistency: {self.distinct} distinct rows in {len(self.classes)}>"
+
+
+def across_positions(
+    operation: Operation, context: Context, row: int, m: int | None
+) -> OperatorConsistency:
+    """Put one row at each of m positions of one call."""
+    if m is None:
+        m = operation.rows if operation.rows > 1 else operation.usual_sizes[-1]
+    rows = np.full(check_int("m", m, 1, MAX_ROWS), _checked_row(operation, row))
+    return _study("position", (Batch("", operation, rows, len(rows)),), context)
+
+
+def across_batches(
+    operation: Operation, context: Context, row: int, sizes: Iterable[int] | None
+) -> OperatorConsistency:
+    """Make one row the first of batches that the other rows fill, in turn."""
+    listed = check_counts("sizes", operation.usual_sizes if sizes is None else sizes, MAX_SIZES)
+    check_int("The largest of sizes", max(listed), 1, MAX_ROWS)
+    batches = (
+        Batch(f"a batch of {size:,}", operation, _rows_from(operation, row, size))
+        for size in listed
+    )
+    return _study("batch size", tuple(batches), context)
+
+
+def across_settings(
+    keyword: str, operations: Mapping[str, Operation], context: Context, row: int
+) -> OperatorConsistency:
+    """Compare one row of calls that differ in a keyword. `operations` is by that keyword's value."""
+    batches = (
+        Batch(f"{keyword}={value}", operation, _rows_from(operation, row, operation.rows))
+        for value, operation in operations.items()
+    )
+    return _study(keyword, tuple(batches), context)
+
+
+def _checked_row(operation: Operation, row: int) -> int:
+    if not operation.rows:
+        raise AscvizError(f"This {operation.name} has no {operation.row_name} to study.")
+    return check_int("row", row, 0, operation.rows - 1)
+
+
+def _rows_from(operation: Operation, row: int, count: int) -> Array:
+    return (_checked_row(operation, row) + np.arange(count)) % operation.rows
+
+
+def _study(varied: str, batches: tuple[Batch, ...], context: Context) -> OperatorConsistency:
+    def watched(batch: Batch) -> Array:
+        call = batch.call
+        return call.by_row(call.run(context))[: batch.watched].copy()
+
+    rows = [watched(batch) for batch in track(batches, "Cases")]
+    if len({(x.shape, x.dtype) for x in rows}) > 1:
+        raise AscvizError(
+            f"{varied} changes the output's shape or type, so bits cannot be compared."
+        )
+    if not rows[0].size:
+        raise AscvizError(f"This {batches[0].operation.name} has no outputs to study.")
+    outputs, classes = classify_rows(np.concatenate(rows))
+    return OperatorConsistency(batches[0].operation, context, varied, batches, outputs, classes)
