@@ -7,7 +7,7 @@ PYTHON ?= $(shell for name in python3 python3.11 python3.12 python3.13 python3.1
 	$$name -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null \
 	&& echo $$name && break; done)
 
-.PHONY: lab test lint bench venv
+.PHONY: lab test test-oldest lint bench venv
 .NOTPARALLEL:
 
 lab: with-tutorials
@@ -15,6 +15,14 @@ lab: with-tutorials
 
 test: with-test
 	$(RUN) pytest $(ARGS)
+
+# The quick tests, on the oldest version of each dependency that pyproject.toml allows.
+test-oldest: venv
+	$(RUN) venv --clear $(VENV)/oldest
+	$(VENV)/bin/python scripts/oldest_versions.py > $(VENV)/oldest/constraints.txt
+	$(VENV)/oldest/bin/python -m pip install --quiet --constraint $(VENV)/oldest/constraints.txt \
+		--editable ".[test]"
+	$(VENV)/oldest/bin/python -m pytest -m "not slow and not browser" $(ARGS)
 
 lint: with-test with-lint
 	$(RUN) ruff check . .ci/replay-binder

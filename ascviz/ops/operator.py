@@ -92,7 +92,7 @@ class Operator:
         calls = {f"{x!r:.40}": self.bind(*args, **options | {keyword: x}) for x in listed}
         if len(calls) < len(listed):
             raise AscvizError(
-                f"Give short, different values of {keyword}, such as names or counts."
+                f"Give different values of {keyword}, such as names or counts."
             )
         return across_settings(keyword, deepcopy(calls), context, row)
 

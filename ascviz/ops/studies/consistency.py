@@ -143,7 +143,7 @@ def across_batches(
 def across_settings(
     keyword: str, operations: Mapping[str, Operation], context: Context, row: int
 ) -> OperatorConsistency:
-    """Compare one row of calls that differ in a keyword. `operations` is by that keyword's value."""
+    """Compare one row of calls that differ in a keyword. They are listed by its value."""
     batches = (
         Batch(f"{keyword}={value}", operation, _rows_from(operation, row, operation.rows))
         for value, operation in operations.items()
@@ -169,7 +169,7 @@ def _study(varied: str, batches: tuple[Batch, ...], context: Context) -> Operato
     rows = [watched(batch) for batch in track(batches, "Cases")]
     if len({(x.shape, x.dtype) for x in rows}) > 1:
         raise AscvizError(
-            f"{varied} changes the output's shape or type, so bits cannot be compared."
+            f"{varied} changes the output's shape or type, not just its bits."
         )
     if not rows[0].size:
         raise AscvizError(f"This {batches[0].operation.name} has no outputs to study.")
