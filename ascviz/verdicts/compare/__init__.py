@@ -2,6 +2,20 @@
 
 from .comparison import Comparison, Element, compare
 from .metrics import Metrics
+from .observed import HALVES, Observed, Stored, holds, observe, stored
 from .standards import STANDARDS, Check
 
-__all__ = ["STANDARDS", "Check", "Comparison", "Element", "Metrics", "compare"]
+__all__ = [
+    "HALVES",
+    "STANDARDS",
+    "Check",
+    "Comparison",
+    "Element",
+    "Metrics",
+    "Observed",
+    "Stored",
+    "compare",
+    "holds",
+    "observe",
+    "stored",
+]

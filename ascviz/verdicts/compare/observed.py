@@ -1,7 +1,9 @@
 """What is known of a device's output: values, absent cells, and the digits that printing lost."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +12,8 @@ from ...dump.record import absent_cells
 from ...errors import AscvizError
 from ...hardware import FORMATS, Array, Format, align, as_array, cast, get_format, to_float64
 
+# Values to widen at a time: their float64 temporaries then stay in cache.
+BLOCK = 2**15
 _DECIMALS = 6
 _TELLTALE_VALUES = 8
 HALVES = FORMATS["float16"], FORMATS["bfloat16"]
@@ -17,7 +21,7 @@ HALVES = FORMATS["float16"], FORMATS["bfloat16"]
 
 @dataclass(frozen=True)
 class Observed:
-    """An array, masked array or dump record as float64.
+    """An array, masked array or dump record, or a part of one, as float64.
 
     Attributes:
         values: The values as read. 0 where absent.
@@ -37,6 +41,56 @@ class Observed:
             return self.values
         moved = np.clip(target, self.values - self.slack, self.values + self.slack)
         return np.where(np.isfinite(target), moved, self.values)
+
+
+@dataclass(frozen=True)
+class Stored:
+    """An output in its own type, uncopied. Index it as an array to get that part `Observed`.
+
+    Attributes:
+        array: The cells. Absent ones hold anything.
+        absent: True for absent cells. None if there are none.
+        slack: What a record says that printing lost.
+        printed: The array's digits show that it came from six-decimal text.
+    """
+
+    array: Array
+    absent: Array | None = None
+    slack: Array | None = None
+    printed: bool = False
+
+    @property
+    def format(self) -> Format:
+        return get_format(self.array.dtype)
+
+    def __getitem__(self, part: Any) -> Observed:
+        cells = self.array[part]
+        values, present = to_float64(cells), np.ones(cells.shape, bool)
+        if self.absent is not None:
+            present = ~self.absent[part]
+            values = np.where(present, values, 0.0)
+        slack = None if self.slack is None else self.slack[part]
+        if self.printed:
+            slack = Record(cells.ravel(), decimals=_DECIMALS).error_bounds().reshape(cells.shape)
+        return Observed(values, self.format, present, slack)
+
+    def flat(self, copy: bool = False) -> "Stored":
+        """In row-major order. Without `copy`, it shares the caller's memory where it can."""
+        array, absent, slack = (
+            x if x is None else x.flatten() if copy else x.reshape(-1)
+            for x in (self.array, self.absent, self.slack)
+        )
+        assert array is not None
+        return Stored(array, absent, slack, self.printed)
+
+    def chunks(self) -> Iterator[Array]:
+        """All the values as float64, a few at a time. Absent ones are 0."""
+        flat = Stored(self.array, self.absent).flat()
+        return (flat[at : at + BLOCK].values for at in range(0, self.array.size, BLOCK))
+
+    def fits(self, format: Format) -> bool:
+        """Whether a format can store every value."""
+        return all(holds(format, values) for values in self.chunks())
 
 
 def shape_of(source: object, name: str) -> tuple[int, ...]:
@@ -60,6 +114,11 @@ def check_same_order(*sources: object) -> None:
 
 
 def observe(source: object, name: str, shape: tuple[int, ...]) -> Observed:
+    """All of `source` as float64. For a large output, take parts of `stored` instead."""
+    return stored(source, name, shape)[...]
+
+
+def stored(source: object, name: str, shape: tuple[int, ...]) -> Stored:
     """Read `source` in the given shape. Flat arrays are row-major, and records are folded."""
     source, slack = _unwrapped(source, name), None
     if isinstance(source, Record):
@@ -71,19 +130,15 @@ def observe(source: object, name: str, shape: tuple[int, ...]) -> Observed:
             f"{name} has shape {array.shape}, but {shape} is needed. "
             "Reshape, transpose or slice it to match."
         )
-    format, values = get_format(array.dtype), to_float64(array).reshape(shape)
-    present = np.ones(shape, bool)
-    if isinstance(source, np.ma.MaskedArray):
-        present = ~absent_cells(source).reshape(shape)
-        values = np.where(present, values, 0.0)
-    if format.is_integer and format.bits == 64 and np.abs(values).max(initial=0) >= 2**53:
+    absent = absent_cells(source).reshape(shape) if isinstance(source, np.ma.MaskedArray) else None
+    side = Stored(array.reshape(shape), absent, slack)
+    is_long = side.format.is_integer and side.format.bits == 64
+    if is_long and any(np.abs(values).max() >= 2**53 for values in side.chunks()):
         raise AscvizError(
             f"{name} has integers of 2**53 or more, whose errors float64 cannot show. "
             "Compare them with np.array_equal."
         )
-    if slack is None and _was_printed(values, format):
-        slack = Record(array.ravel(), decimals=_DECIMALS).error_bounds().reshape(shape)
-    return Observed(values, format, present, slack)
+    return replace(side, printed=slack is None and _was_printed(side))
 
 
 def holds(format: Format, values: Array) -> bool:
@@ -135,21 +190,23 @@ def _folded(record: Record, name: str, shape: tuple[int, ...]) -> tuple[Array, A
     return record.matrix(rows, cols, layout).reshape(shape), slack
 
 
-def _was_printed(values: Array, format: Format) -> bool:
+def _was_printed(side: Stored) -> bool:
     """Whether an array came from six-decimal text, as `Record.matrix` of a log does.
 
     Small numbers of a fine format then all lie on the decimal grid and use its last digit.
     """
+    format, unit = side.format, 10.0**-_DECIMALS
     if format.is_integer or format.bits not in (16, 32):
         return False
-    unit = 10.0**-_DECIMALS
-    fine_below = unit / 2 * 2**format.fraction_bits
-    for part in (values.ravel()[:4096], values.ravel()):
-        small = part[np.abs(part) < fine_below]
+    telltale: set[float] = set()
+    for values in side.chunks():
+        small = values[np.abs(values) < unit / 2 * 2**format.fraction_bits]
         digits = np.rint(small / unit)
         if (to_float64(cast(digits * unit, format)) != small).any():
             return False
-    return len(np.unique(digits[digits % 10 != 0])) >= _TELLTALE_VALUES
+        if len(telltale) < _TELLTALE_VALUES:
+            telltale.update(digits[digits % 10 != 0])
+    return len(telltale) >= _TELLTALE_VALUES
 
 
 def _cells(source: object, name: str) -> Array:
