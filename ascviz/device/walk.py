@@ -8,10 +8,8 @@ import numpy as np
 
 from ..hardware import Array, Format, align, cast, memory_layout, to_float64
 from ..progress import track
-from ..schedule import Atomic, Block, Ordered, Partial, arrival_orders, run_indices
-from ..sim import Job, accumulate
-from ..sim.adding import AtomicTerms
-from ..sim.operands import check_bias
+from ..schedule import Block, Partial, run_indices
+from ..sim import Job, Summation, accumulate, check_bias, partial_sums
 from .dumps import emit
 from .machine import Core
 from .memory import Pointer
@@ -82,7 +80,7 @@ class Walk:
 
     def __call__(self, first_core: Core) -> None:
         launch, tiles = self.launch, list(self.launch.schedule.tiles())
-        if any(isinstance(block.sum, Atomic) for block in launch.schedule.blocks):
+        if launch.has_atomics:
             self.c.write(np.zeros(launch.m * launch.n, self.c.format.dtype))
         for tile in track(tiles, "Tiles"):
             self._tile(self._as_the_kernel_sees(tile))
@@ -103,12 +101,9 @@ class Walk:
             return range(span.start, span.start + full)
         return span
 
-    def _with_k_tail(self, total: Partial | Ordered) -> Partial | Ordered:
+    def _with_k_tail(self, total: Partial) -> Partial:
         if "k" not in self.forgets:
             return total
-        if isinstance(total, Ordered):
-            terms = (term for term in total.terms if not isinstance(term, Atomic))
-            return Ordered(map(self._with_k_tail, terms))
         runs = (
             self._stretched(run, "k", align(len(run), self.base_k))
             if isinstance(run, range) and run.step == 1
@@ -126,24 +121,16 @@ class Walk:
         if self.bias is not None:
             bias = self.bias[tile.cols.start].read(width)
             start = check_bias(bias, width, launch.chip, launch.dtype, launch.adder)
-        outputs = []
-        for term in tile.sum.terms if isinstance(tile.sum, Atomic) else [tile.sum]:
-            assert not isinstance(term, Atomic)
-            total = self._with_k_tail(term)
-            for number, partial in enumerate(total.partials):
-                self._k_loop(tile, partial, a, b, None if number else start)
-            outputs.append(launch.convert(accumulate(a, b, total, launch, start), tile.cols))
+        partials = [self._with_k_tail(partial) for partial in tile.sum.partials]
+        for number, partial in enumerate(partials):
+            self._k_loop(tile, partial, a, b, None if number else start)
+        leaves = partial_sums(a, b, partials, launch, start)
+        summation = Summation(tile.sum, leaves, launch.sum_types(tile.cols))
         self._switch_to(tile.cores[0])
         corner = tile.rows.start, tile.cols.start
         memory = self.c[corner[0] * launch.n + corner[1]].reach("write", height, width, launch.n)
-        if isinstance(tile.sum, Atomic):
-            # What memory already holds is the first addend.
-            shape = height, width
-            terms = AtomicTerms(1 + len(outputs), shape, shape, launch.atomic_adder)
-            terms.matrices[...] = [to_float64(x) for x in (memory, *outputs)]
-            order = np.insert(arrival_orders(self.seeds, corner, len(outputs)) + 1, 0, 0, axis=1)
-            outputs = [self.job.stored(terms.totals(order))[0]]
-        memory[:] = outputs[0]
+        [values] = summation.runs(self.seeds, corner, memory=to_float64(memory))
+        memory[:] = self.job.stored(values)
 
     def _k_loop(self, tile: Block, partial: Partial, a: Array, b: Array, l0c: Array | None) -> None:
         """Load one partial sum's operands from GM into `a` and `b`, and make its dump calls."""

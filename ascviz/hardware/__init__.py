@@ -2,6 +2,7 @@
 
 from .arrays import Array, as_array, bits_of, cast, to_float64, ulp, ulp_distance
 from .chips import CHIPS, DEFAULT_CHIP, Architecture, Chip, ChipLike, get_chip
+from .differences import by_up_to, classify_rows
 from .formats import FORMATS, Format, FormatLike, get_format
 from .layouts import FRACTAL, LAYOUTS, Layout, align, ceil_div, memory_layout
 from .matrices import Matrix, as_bias, as_factors
@@ -28,8 +29,10 @@ __all__ = [
     "as_bias",
     "as_factors",
     "bits_of",
+    "by_up_to",
     "cast",
     "ceil_div",
+    "classify_rows",
     "format_of",
     "get_chip",
     "get_format",

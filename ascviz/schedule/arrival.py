@@ -1,18 +1,46 @@
 """The order in which atomic adds arrive.
 
 No source gives its distribution, so every order is taken as equally likely. It is a hash of the
-seed and the tile, which makes it the same on any machine, thread count and NumPy version.
+seed and of where it is drawn, which makes it the same on any machine, thread count and NumPy.
 """
 
 import secrets
+from itertools import count
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import check_int
-from ..hardware import Array
+from ..hardware import Array, FormatLike
+from .sums import Atomic, Ordered, Sum
 
 Seeds = NDArray[np.uint64]
+
+
+class Key(NamedTuple):
+    """A run's seed, and where in the run an order is drawn. Other keys give unrelated orders.
+
+    Attributes:
+        seed: From `choose_seed`.
+        call: Which operator call of a model this is.
+        batch: Which matrix of a batch.
+        rank: Which device.
+    """
+
+    seed: int
+    call: int = 0
+    batch: int = 0
+    rank: int = 0
+
+    @property
+    def seeds(self) -> Seeds:
+        """The whole key as a list of one seed. At call, batch and rank 0, that is `seed`."""
+        seeds = np.array([self.seed], np.uint64)
+        if self.call or self.batch or self.rank:
+            for place in (self.call, self.batch, self.rank):
+                seeds = _mix(_mix(seeds) + np.uint64(place))
+        return seeds
 
 
 def choose_seed(seed: int | None) -> int:
@@ -26,11 +54,35 @@ def run_seeds(seed: int, runs: int) -> Seeds:
     return np.asarray(mixed >> 16, np.uint64)
 
 
-def arrival_orders(seeds: Seeds, corner: tuple[int, int], terms: int) -> NDArray[np.int64]:
-    """For each seed, a permutation of the terms of the tile whose first element is `corner`."""
+def arrival_orders(
+    seeds: Seeds, corner: tuple[int, int], terms: int, node: int = 0
+) -> NDArray[np.int64]:
+    """For each seed, a permutation of the terms of the tile whose first element is `corner`.
+
+    `node` tells the `Atomic` sums of one tree apart. They count from 0 as they are written.
+    """
     tile = _mix(_mix(seeds) ^ np.uint64(corner[0] << 32 | corner[1]))
-    keys = _mix(tile[:, None] + np.arange(terms, dtype=np.uint64))
+    keys = _mix(tile[:, None] + np.arange(node << 32, (node << 32) + terms, dtype=np.uint64))
     return np.argsort(keys, axis=1).astype(np.int64, copy=False)
+
+
+def as_drawn(total: Sum, key: Key, output: FormatLike, corner: tuple[int, int] = (0, 0)) -> Sum:
+    """One run of a sum, for showing: each `Atomic` becomes an `Ordered` in order of arrival.
+
+    `output` is the type of an `Atomic` that names none.
+    """
+    seeds, nodes = key.seeds, count()
+
+    def drawn(part: Sum) -> Sum:
+        if isinstance(part, Atomic):
+            [order] = arrival_orders(seeds, corner, len(part.terms), next(nodes))
+            terms = [drawn(term) for term in part.terms]
+            return Ordered((terms[index] for index in order), part.dtype or output)
+        if isinstance(part, Ordered) and part.has_atomics:
+            return Ordered(map(drawn, part.terms), part.dtype)
+        return part
+
+    return drawn(total)
 
 
 def _mix(state: Array) -> Array:

@@ -7,7 +7,7 @@ from itertools import product
 from ..errors import AscvizError, as_list, check_choice, check_int
 from .coverage import check_outputs, check_sums
 from .spans import cut, join, overlap, pieces_meeting
-from .sums import Atomic, Block, Ordered, Sum
+from .sums import Block, Sum, without_atomics
 
 
 @dataclass(frozen=True, repr=False)
@@ -25,7 +25,7 @@ class Schedule:
         name: What views call it.
 
     Example:
-        >>> from ascviz import Partial
+        >>> from ascviz import Ordered, Partial
         >>> halves = Ordered([Partial(range(0, 64, 2)), Partial(range(1, 64, 2))])
         >>> Schedule(16, 16, 64, [Block(range(16), range(16), halves)]).can_vary
         False
@@ -64,8 +64,11 @@ class Schedule:
     @property
     def can_vary(self) -> bool:
         """Whether any output gets three or more atomic adds. Two commute."""
-        sums = (block.sum for block in self.blocks)
-        return any(isinstance(total, Atomic) and len(total.terms) > 2 for total in sums)
+        return any(block.sum.can_vary for block in self.blocks)
+
+    @property
+    def has_atomics(self) -> bool:
+        return any(block.sum.has_atomics for block in self.blocks)
 
     def block_at(self, row: int, col: int) -> Block:
         """The block that holds C[row, col]."""
@@ -102,12 +105,9 @@ class Schedule:
 
     def without_atomics(self) -> "Schedule":
         """The same partial sums, added in order: what determinism level 1 does."""
-        if not any(isinstance(block.sum, Atomic) for block in self.blocks):
+        if not self.has_atomics:
             return self
-        blocks = [
-            replace(block, sum=Ordered(block.sum.terms)) if isinstance(block.sum, Atomic) else block
-            for block in self.blocks
-        ]
+        blocks = [replace(block, sum=without_atomics(block.sum)) for block in self.blocks]
         return replace(self, blocks=blocks)
 
     def regions(self) -> tuple[Block, ...]:
@@ -121,7 +121,7 @@ class Schedule:
         return tuple(
             Block(rows, cols, order)
             for order, spans in by_order.items()
-            for rows, cols in (spans if isinstance(order, Atomic) else join(join(spans)))
+            for rows, cols in (spans if order.has_atomics else join(join(spans)))
         )
 
     @property

@@ -1,6 +1,6 @@
 """Rounding and adding whole arrays, as the vector cores and the atomic units do."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -15,11 +15,12 @@ from .native.rounding import describe
 def rounded(values: Array, adder: Adder, dtype: DTypeLike | None = None) -> Array:
     """float32 or float64 values rounded as the adder rounds, as `dtype` if that holds them."""
     mode, limits = describe(adder)
-    flat = np.zeros(align(values.size, combine.CHUNK), dtype or values.dtype)
+    flat = np.empty(align(values.size, combine.CHUNK), np.result_type(values, dtype or values))
+    flat[values.size :] = 0
     result = flat[: values.size].reshape(values.shape)
     result[...] = values
     compiled(combine.round_in_place, mode)(limits, flat)
-    return result
+    return result.astype(dtype or result.dtype, copy=False)
 
 
 def stored(values: Array, output: Format, out: Array | None = None) -> Array:
@@ -43,49 +44,32 @@ def stored(values: Array, output: Format, out: Array | None = None) -> Array:
     return out
 
 
-def add_into(total: Array, terms: Iterable[Array], adder: Adder) -> Array:
-    """Add each term to `total`, to nearest even, and return it. All are padded to whole tiles."""
-    mode, limits = describe(adder.plain)
-    for term in terms:
-        compiled(combine.add_into, mode)(limits, total.reshape(-1), term.reshape(-1))
-    return total
+def add(total: Array, term: Array, adder: Adder) -> Array:
+    """total + term, rounded once to nearest even. Both hold such values; `total` is used up."""
+    # float32 has more than twice the bits of the 16-bit formats, so rounding twice is harmless.
+    with np.errstate(all="ignore"):
+        total += term
+    return total if describe(adder)[0].is_native else rounded(total, adder)
 
 
-class AtomicTerms:
-    """The values that several cores add to a rectangle of zeroed memory.
+class TermStack:
+    """Matrices of a float format's values, laid out to be added in many orders at once."""
 
-    The caller fills `matrices` with values of the adder's format. They are the corners of
-    `planes`, which have the shape `padded`.
-    """
-
-    def __init__(
-        self, count: int, shape: tuple[int, int], padded: tuple[int, int], adder: Adder
-    ) -> None:
-        self._adder, size = adder, padded[0] * padded[1]
+    def __init__(self, terms: Sequence[Array], adder: Adder) -> None:
+        self._adder, size = adder, terms[0].size
         # The kernel reads past the last row. The odd number of cache lines between
         # terms keeps them out of each other's cache sets.
-        self._terms = aligned_empty((count, align(size + combine.CHUNK, 64) + 16), adder.holder)
-        self._terms[:, size:] = 0
-        self.planes = self._terms[:, :size].reshape(count, *padded)
-        self.matrices = self.planes[:, : shape[0], : shape[1]]
+        self._flat = aligned_empty((len(terms), align(size + combine.CHUNK, 64) + 16), np.float32)
+        self._flat[:, size:] = 0
+        self.matrices = self._flat[:, :size].reshape(len(terms), *terms[0].shape)
+        for matrix, term in zip(self.matrices, terms, strict=True):
+            matrix[...] = term
 
-    def __len__(self) -> int:
-        return len(self._terms)
-
-    def in_order(self) -> Array:
-        """The terms added as `Ordered` adds them. Their planes must be whole vectors wide."""
-        total = add_into(self.planes[0].copy(), self.planes[1:], self._adder)
-        return total[: self.matrices.shape[1], : self.matrices.shape[2]]
-
-    def totals(self, orders: Array, window: tuple[slice, slice] = np.s_[:, :]) -> Array:
+    def totals(self, orders: Array, window: tuple[slice, slice]) -> Array:
         """A window's values as [run, row, column], given each run's order of arrival."""
-        format, inside = self._adder.accumulator, self.matrices[:, *window]
-        if format.is_integer:
-            total = np.clip(inside.sum(axis=0), format.min, format.max)
-            return np.tile(total, (len(orders), 1, 1))
-        (_, rows, cols), pitch = inside.shape, self.planes.shape[2]
+        (rows, cols), pitch = self.matrices[0][window].shape, self.matrices.shape[2]
         first = (window[0].start or 0) * pitch + (window[1].start or 0)
         mode, limits = describe(self._adder)
         out = aligned_empty((len(orders), rows, align(cols, combine.CHUNK)), np.float32)
-        compiled(combine.add_in_orders, mode)(limits, self._terms, first, pitch, orders, out)
+        compiled(combine.add_in_orders, mode)(limits, self._flat, first, pitch, orders, out)
         return out[:, :, :cols]

@@ -1,14 +1,13 @@
 """The engine: runs a schedule's sums on a pair of operands."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from ..hardware import Array, align, ceil_div
-from ..schedule import Atomic, Block, Ordered, Partial, Sum, cut
-from .adding import add_into
+from ..schedule import Block, Partial, cut
 from .arithmetic import MAX_GROUP, Adder
 from .native.panels import TILE_BYTES, TILE_ROWS
 from .operands import Operand
@@ -38,29 +37,18 @@ class Engine:
     def strategy(self) -> Strategy:
         return choose_strategy(self.a, self.b, self.start, self.adder)
 
-    def sums(
-        self, rows: range, cols: range, totals: Sequence[Sum], homes: Iterable[Array] = ()
-    ) -> Iterator[Array]:
-        """A rectangle's accumulators after each of `totals`, which have no atomic adds.
+    def sums(self, rows: range, cols: range, partials: Sequence[Partial]) -> Iterator[Array]:
+        """A rectangle's accumulators after each partial sum, in the adder's `holder`.
 
-        Only the first begins at `start`. They come in the adder's `holder`. The partial sums
-        are formed in `homes`, if given: an array of `strategy.padded` shape for each.
+        Only the first begins at `start`.
         """
         start = None
         if self.start is not None:
             whole = np.broadcast_to(self.start, (len(self.a.lines), len(self.b.lines)))
             start = whole[rows.start : rows.stop, cols.start : cols.stop]
-        partials = tuple(partial for total in totals for partial in total.partials)
         a, b = self.a.take(rows), self.b.take(cols)
-        summed = sum_partials(a, b, partials, start, self.adder, self.strategy, iter(homes))
-        return (self._combined(total, summed)[: len(rows), : len(cols)] for total in totals)
-
-    def _combined(self, total: Sum, summed: Iterator[Array]) -> Array:
-        if isinstance(total, Partial):
-            return next(summed)
-        assert isinstance(total, Ordered)
-        terms = (self._combined(term, summed) for term in total.terms)
-        return add_into(next(terms), terms, self.adder)
+        summed = sum_partials(a, b, tuple(partials), start, self.adder, self.strategy, iter(()))
+        return (sums[: len(rows), : len(cols)] for sums in summed)
 
     def cost(self, regions: Sequence[Block], runs: int = 1) -> int:
         """The work in these regions, counted in products."""
@@ -77,13 +65,13 @@ class Engine:
         return [task for region in regions for task in self._pieces(region, each, runs)]
 
     def _element_cost(self, region: Block, runs: int) -> int:
-        return self.a.depth + runs * _held_terms(region) * _ADDING_PRODUCTS
+        return self.a.depth + runs * region.sum.held * _ADDING_PRODUCTS
 
     def _pieces(self, region: Block, multiple: int, runs: int) -> Iterator[Block]:
         m, n = len(region.rows), len(region.cols)
         limit = min(
             _TASK_ELEMENTS,
-            _HELD_ELEMENTS // _held_terms(region),
+            _HELD_ELEMENTS // region.sum.held,
             _TASK_PRODUCTS // self._element_cost(region, runs),
         )
         # A thin piece still holds a whole register tile, and a block of K for each of its rows.
@@ -99,7 +87,3 @@ class Engine:
         for rows in cut(region.rows, align(ceil_div(m, down), TILE_ROWS)):
             for cols in cut(region.cols, align(ceil_div(n, across), TILE_BYTES // 4)):
                 yield Block(rows, cols, region.sum)
-
-
-def _held_terms(region: Block) -> int:
-    return len(region.sum.terms) if isinstance(region.sum, Atomic) else 1

@@ -1,6 +1,6 @@
 """A Job: checked operands, a Launch, and the engine that runs them."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from typing import TypeVar
@@ -8,12 +8,13 @@ from typing import TypeVar
 import numpy as np
 
 from ..hardware import Array, Matrix, as_array, format_of, to_float64
-from ..schedule import Atomic, Block, Ordered, Partial, Sum, arrival_orders, choose_seed
-from .adding import AtomicTerms, stored
+from ..schedule import Block, Key, Partial, Sum, choose_seed
+from .adding import stored
 from .engine import Engine
 from .kernel import check_kernel
 from .launch import Launch
 from .operands import Operand, check_bias, check_operands
+from .summation import Summation, SumTypes
 from .threads import run_all
 
 R = TypeVar("R")
@@ -61,22 +62,17 @@ class Job:
         new = old.kernel.resolve(m or old.m, old.n, old.k, format_of(self.a), level, old.has_bias)
         return replace(self, launch=new)
 
-    def run(self, seed: int | None = None) -> Array:
+    def run(self, seed: int | Key | None = None) -> Array:
         """The whole of C."""
         launch = self.launch
-        seeds = np.array([choose_seed(seed)], np.uint64)
+        seeds = (seed if isinstance(seed, Key) else Key(choose_seed(seed))).seeds
         out = np.empty((launch.m, launch.n), launch.out_dtype.dtype)
 
         def fill(task: Block) -> None:
-            if not isinstance(task.sum, Atomic):
-                self.output(task, out[window(task)])
-                return
-            terms = self.terms(task)
-            parts, corners = zip(*launch.schedule.tiles_within(task), strict=True)
-            orders = arrival_orders(seeds, tuple(np.transpose(corners)), len(terms))
-            for part, order in zip(parts, orders, strict=True):
-                totals = terms.totals(order[None], window(part, task))
-                stored(totals[0], launch.out_dtype, out[window(part)])
+            summation = self.summation(task)
+            for part, corner in launch.parts(task):
+                [values] = summation.runs(seeds, corner, part.window(task))
+                stored(values, launch.out_dtype, out[part.window()])
 
         for _ in self.each_task(fill, launch.regions, "Simulating"):
             pass
@@ -89,39 +85,14 @@ class Job:
         tasks = self.engine.tasks(regions, runs)
         return run_all(work, tasks, self.engine.cost(regions, runs), label)
 
-    def output(self, block: Block, out: Array | None = None) -> Array:
-        """A block's values in the output type. Its sum has no atomic adds."""
-        return stored(next(self._written(block, [block.sum])), self.launch.out_dtype, out)
-
-    def terms(self, block: Block) -> AtomicTerms:
-        """What the cores add atomically to a block: their partial sums, after Fixpipe."""
-        assert isinstance(block.sum, Atomic)
-        totals, shape = block.sum.terms, (len(block.rows), len(block.cols))
-        padded = self.engine.strategy.padded(*shape)
-        terms = AtomicTerms(len(totals), shape, padded, self.launch.atomic_adder)
-        fits = totals == block.sum.partials and terms.planes.dtype == self.launch.adder.holder
-        written = self._written(block, totals, terms.planes if fits else ())
-        for matrix, values in zip(terms.matrices, written, strict=True):
-            # NumPy copies nothing if Fixpipe left the sums as they were, and where they were.
-            matrix[...] = values
-        return terms
+    def summation(self, block: Block) -> Summation:
+        """A block's tree of adds on its partial sums, ready to give any run."""
+        leaves = self.engine.sums(block.rows, block.cols, block.sum.partials)
+        return Summation(block.sum, leaves, self.launch.sum_types(block.cols))
 
     def stored(self, values: Array) -> Array:
         """Values that the output type holds exactly, in that type."""
         return stored(values, self.launch.out_dtype)
-
-    def _written(
-        self, block: Block, totals: Sequence[Sum], homes: Iterable[Array] = ()
-    ) -> Iterator[Array]:
-        summed = self.engine.sums(block.rows, block.cols, totals, homes)
-        return (self.launch.written(sums, block.cols) for sums in summed)
-
-
-def window(block: Block, within: Block | None = None) -> tuple[slice, slice]:
-    """The index of a block in C, or in an array that holds just the block `within`."""
-    top, left = (within.rows.start, within.cols.start) if within else (0, 0)
-    rows, cols = block.rows, block.cols
-    return slice(rows.start - top, rows.stop - top), slice(cols.start - left, cols.stop - left)
 
 
 def _engine(a: Matrix, b: Matrix, launch: Launch, start: Array | None) -> Engine:
@@ -130,16 +101,24 @@ def _engine(a: Matrix, b: Matrix, launch: Launch, start: Array | None) -> Engine
     return Engine(rows, cols, launch.adder, start)
 
 
-def accumulate(
-    a: object, b: object, total: Partial | Ordered, launch: Launch, start: object = None
-) -> Array:
-    """The accumulators after one sum over any operands, such as one tile's, as float64.
+def partial_sums(
+    a: object, b: object, partials: Sequence[Partial], launch: Launch, start: object = None
+) -> Iterator[Array]:
+    """Partial sums over any operands, such as one tile's, as a `Summation` takes them.
 
-    `start` broadcasts to the result, and holds values of the accumulator's type.
+    `start` broadcasts to the first, and holds values of the accumulator's type.
     """
     a, b = check_operands(a, b)
     engine = _engine(a, b, launch, None if start is None else to_float64(start))
-    return to_float64(next(engine.sums(range(a.shape[0]), range(b.shape[1]), [total])))
+    return engine.sums(range(a.shape[0]), range(b.shape[1]), partials)
+
+
+def accumulate(a: object, b: object, total: Sum, launch: Launch, start: object = None) -> Array:
+    """The accumulators, as float64, after a sum of `partial_sums` that has no atomic adds."""
+    adder = launch.adder
+    types = SumTypes(adder.accumulator, adder.accumulator, adder.saturate)
+    leaves = partial_sums(a, b, total.partials, launch, start)
+    return to_float64(Summation(total, leaves, types).value)
 
 
 def matmul(

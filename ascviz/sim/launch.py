@@ -1,8 +1,9 @@
 """A Launch: one kernel on one problem at one determinism level, with nothing left open."""
 
 import warnings
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
@@ -11,15 +12,18 @@ from ..errors import AscvizError, AscvizWarning, TilingError, check_int
 from ..hardware import FORMATS, Array, Chip, Format, FormatLike, get_chip, get_format
 from ..planner import plan
 from ..planner.planning import REFERENCE_BATCH
-from ..schedule import Atomic, Block, Determinism, Partial, Schedule, build_schedule, check_level
+from ..schedule import Block, Determinism, Partial, Schedule, build_schedule, check_level
 from ..tiling import Tiling, retarget
 from .adding import stored
 from .arithmetic import Adder, Arithmetic, get_arithmetic
 from .fixpipe import Fixpipe
 from .operands import check_shape, hf32_rounding
+from .summation import SumTypes
 
 if TYPE_CHECKING:
     from .kernel import Kernel
+
+_NO_FIXPIPE = Fixpipe()
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -51,9 +55,8 @@ class Launch:
         return arithmetic_of(self.adder)
 
     @property
-    def atomic_adder(self) -> Adder:
-        """How atomic adds round: to nearest even, in the output type."""
-        return Adder(self.out_dtype, saturate=self.adder.saturate)
+    def has_atomics(self) -> bool:
+        return any(region.sum.has_atomics for region in self.regions)
 
     @cached_property
     def tiling(self) -> Tiling:
@@ -102,6 +105,22 @@ class Launch:
         if self.kernel.kind == "custom" and self.level >= Determinism.STRONG_CONSISTENCY:
             notes.append("No option changes the K order of a hand-written schedule.")
         return tuple(notes)
+
+    def parts(self, region: Block) -> Iterable[tuple[Block, tuple[int, int]]]:
+        """Some of a region in parts that each draw one order, with the corners that key them."""
+        if region.sum.has_atomics:
+            return self.schedule.tiles_within(region)
+        return [(region, (region.rows.start, region.cols.start))]
+
+    def sum_types(self, cols: range) -> SumTypes:
+        """What a `Summation` of these columns needs to know."""
+        adder = self.adder
+        write = (
+            None
+            if self.fixpipe == _NO_FIXPIPE and self.out_dtype.bits > 8
+            else partial(self.written, cols=cols)
+        )
+        return SumTypes(adder.accumulator, self.out_dtype, adder.saturate, write)
 
     def convert(self, sums: Array, cols: range) -> Array:
         """Take accumulators, given as floats, through Fixpipe to the output type."""
@@ -160,7 +179,7 @@ class Launch:
         if kernel.cores is not None:
             check_int(f"On {self.chip}, cores", kernel.cores, 1, self.chip.cores)
         self.fixpipe.check(self.chip, self.adder.accumulator, self.out_dtype, self.n)
-        if any(isinstance(r.sum, Atomic) for r in self.regions) and self._atomics_refusal():
+        if self.has_atomics and self._atomics_refusal():
             raise AscvizError(
                 f"{self._atomics_refusal()}. Use determinism=1, which adds the slices in order, "
                 "or do not split K."

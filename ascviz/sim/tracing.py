@@ -1,22 +1,22 @@
 """One output's history, rounding by rounding, from the exact reference."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..errors import AscvizError, as_list
-from ..hardware import FORMATS, Array, cast, to_float64, ulp
+from ..hardware import Array, to_float64, ulp
 from ..progress import track
 from ..result import Result
-from ..schedule import Atomic, Ordered, Partial, arrival_orders, choose_seed
+from ..schedule import Atomic, Key, Sum, arrival_orders, choose_seed
 from . import reference
-from .arithmetic import Adder
 from .fixpipe import Fixpipe
 from .job import Job
 from .launch import Launch
+from .summation import Summation
 
 
 class Step(NamedTuple):
@@ -123,49 +123,37 @@ class Trace(Result):
 
 
 class _Tracer:
-    """Walks one element's sum, and writes down each rounding."""
+    """Forms one element's partial sums with the exact reference, and writes down each rounding."""
 
     def __init__(self, job: Job, line: int, col: int) -> None:
-        self.launch, self.col, engine = job.launch, col, job.engine
+        self.adder, engine = job.launch.adder, job.engine
         self.row = engine.a.take(range(line, line + 1)).values()[0].tolist()
         self.column = engine.b.take(range(col, col + 1)).values()[0].tolist()
         self.min_exponents = engine.a.format.min_exponent, engine.b.format.min_exponent
         self.start = 0.0 if engine.start is None else float(engine.start[col])
         self.steps: list[Step] = []
 
-    def sum(self, total: object, value: float) -> float:
-        adder = self.launch.adder
-        if isinstance(total, Partial):
-            size = adder.group
-            groups = [run[i : i + size] for run in total.runs for i in range(0, len(run), size)]
+    def leaves(self, total: Sum) -> Iterator[Array]:
+        value, size = self.start, self.adder.group
+        for partial in total.partials:
+            groups = [run[i : i + size] for run in partial.runs for i in range(0, len(run), size)]
             for ks in track(groups, "Tracing") if len(groups) > 4096 else groups:
                 pairs = [(self.row[k], self.column[k]) for k in ks]
-                after = reference.add_group(value, pairs, adder, self.min_exponents)
-                value = self._note("group", total.core, ks, value, [x * y for x, y in pairs], after)
-            return value
-        assert isinstance(total, Ordered)
-        value = self.sum(total.terms[0], value)
-        for term in total.terms[1:]:
-            value = self.add("add", term.partials[0].core, value, self.sum(term, 0.0), adder.plain)
-        return value
+                after = reference.add_group(value, pairs, self.adder, self.min_exponents)
+                self._note("group", partial.core, ks, value, [x * y for x, y in pairs], after)
+                value = after
+            yield np.array([[value]], self.adder.holder)
+            value = 0.0
 
-    def add(self, kind: str, core: int, value: float, addend: float, adder: Adder) -> float:
-        after = reference.add_exact([value, addend], adder)
-        return self._note(kind, core, (), value, [addend], after)
-
-    def written(self, total: Partial | Ordered | Atomic) -> float:
-        """A sum as it leaves Fixpipe."""
-        value = self.sum(total, self.start)
-        converted = self.launch.convert(np.array([[value]]), range(self.col, self.col + 1))
-        after = float(to_float64(converted)[0, 0])
-        return self._note("convert", total.partials[0].core, (), value, [], after)
+    def watch(self, kind: str, term: Sum, old: Array, addend: Array | None, new: Array) -> None:
+        addends = [] if addend is None else [float(addend.item())]
+        self._note(kind, term.leaves[0].core, (), float(old.item()), addends, float(new.item()))
 
     def _note(
         self, kind: str, core: int, ks: Sequence[int], old: float, terms: list[float], new: float
-    ) -> float:
+    ) -> None:
         error = -_exact_sum([old, *terms, -new]) + 0.0
         self.steps.append(Step(kind, core, ks, _exact_sum(terms), new, error))
-        return new
 
 
 def _exact_sum(terms: list[float]) -> float:
@@ -180,23 +168,14 @@ def trace_job(job: Job, at: tuple[int, int], seed: int | None) -> Trace:
     tile = launch.schedule.tile_at(*place)
     row, col = map(int, place)
     tracer = _Tracer(job, min(row, job.a.shape[0] - 1), col)
+    seeds, corner = Key(seed).seeds, (tile.rows.start, tile.cols.start)
+    types = launch.sum_types(range(col, col + 1))
+    [value] = Summation(tile.sum, tracer.leaves(tile.sum), types, tracer.watch).runs(seeds, corner)
     arrival: list[int] = []
     if isinstance(tile.sum, Atomic):
-        terms, adder = tile.sum.terms, launch.atomic_adder
-        addends = [tracer.written(term) for term in terms]
-        corner = tile.rows.start, tile.cols.start
-        arrival = arrival_orders(np.array([seed], np.uint64), corner, len(terms))[0].tolist()
-        # Integers add exactly, and saturate once at the end.
-        adder = Adder(FORMATS["int64"]) if adder.accumulator.is_integer else adder
-        value = 0.0
-        for index in arrival:
-            value = tracer.add(
-                "atomic", terms[index].partials[0].core, value, addends[index], adder
-            )
-    else:
-        value = tracer.written(tile.sum)
+        [arrival] = arrival_orders(seeds, corner, len(tile.sum.terms)).tolist()
     products = [x * y for x, y in zip(tracer.row, tracer.column, strict=True)]
-    output = cast(np.array([math.nan if math.isnan(value) else value]), launch.out_dtype)[0]
+    output = job.stored(value)[0, 0]
     exact = _exact_sum([tracer.start, *products])
     return Trace((row, col), tuple(tracer.steps), output, exact, tuple(arrival), seed, launch)
 

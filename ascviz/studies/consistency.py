@@ -10,25 +10,28 @@ import numpy as np
 
 from ..acl import determinism_notes
 from ..errors import AscvizError, check_counts, check_int
-from ..hardware import Array, Matrix, MXArray, as_array, bits_of, ulp_distance
+from ..hardware import (
+    Array,
+    Matrix,
+    MXArray,
+    as_array,
+    bits_of,
+    by_up_to,
+    classify_rows,
+    ulp_distance,
+)
 from ..progress import track
 from ..result import Result
 from ..schedule import (
-    Atomic,
     Block,
     Determinism,
     Schedule,
     Sum,
-    arrival_orders,
     check_level,
     choose_seed,
 )
-from ..sim import Job, Launch, Trace, check_kernel
-from ..sim.adding import AtomicTerms
-from ..sim.job import window
-from ..sim.threads import run_all
-from ..sim.tracing import trace_job
-from .variance import STOP_ATOMICS, by_up_to, why_repeatable
+from ..sim import Job, Launch, Trace, check_kernel, run_all, trace_job
+from .variance import STOP_ATOMICS, why_repeatable
 
 DEFAULT_POSITIONS = 768
 MAX_SIZES = 1024
@@ -107,7 +110,7 @@ class RowConsistency(_Consistency):
             said += "one result. Integers add exactly, in any order."
         elif _order_follows_row(launch) or not why_repeatable(launch):
             said += "one result. Positions are summed in other orders, but no bit changed here."
-        elif any(isinstance(region.sum, Atomic) for region in launch.regions):
+        elif launch.has_atomics:
             said += f"one result. {why_repeatable(launch)}"
         elif launch.level >= Determinism.STRONG_CONSISTENCY:
             said += "one result. Strong consistency gives every position the same K order."
@@ -275,7 +278,7 @@ def _order_follows_row(launch: Launch) -> bool:
     """Whether some column is summed in different K orders in different rows."""
     heights: defaultdict[Sum, Array] = defaultdict(lambda: np.zeros(launch.n, np.int64))
     for region in _fixed_regions(launch):
-        heights[region.sum][window(region)[1]] += len(region.rows)
+        heights[region.sum][region.window()[1]] += len(region.rows)
     return any((height % launch.m).any() for height in heights.values())
 
 
@@ -288,23 +291,16 @@ def _one_row(row: object) -> Matrix:
 
 def _positions(job: Job, seed: int, notes: tuple[str, ...]) -> RowConsistency:
     launch = job.launch
-    parts = [part for region in launch.regions for part, _ in _parts(launch, region)]
+    parts = [part for region in launch.regions for part, _ in launch.parts(region)]
     edges = sorted({part.rows.start for part in parts} | {launch.m})
-    outputs, classes = _classify(_rows_at(job, edges[:-1], seed))
+    outputs, classes = classify_rows(_rows_at(job, edges[:-1], seed))
     classes = np.repeat(classes, [stop - start for start, stop in pairwise(edges)])
     return RowConsistency(outputs, classes, seed, notes, job)
 
 
 def _batches(jobs: list[Job], seed: int, notes: tuple[str, ...]) -> BatchConsistency:
     rows = np.concatenate([_rows_at(job, [0], seed) for job in track(jobs, "Batch sizes")])
-    return BatchConsistency(*_classify(rows), seed, notes, tuple(jobs))
-
-
-def _parts(launch: Launch, region: Block) -> Iterable[tuple[Block, tuple[int, int]]]:
-    """A region in parts within which equal rows give equal results, each with its corner."""
-    if isinstance(region.sum, Atomic):
-        return launch.schedule.tiles_within(region)
-    return [(region, (region.rows.start, region.cols.start))]
+    return BatchConsistency(*classify_rows(rows), seed, notes, tuple(jobs))
 
 
 def _rows_at(job: Job, positions: list[int], seed: int) -> Array:
@@ -317,27 +313,12 @@ def _rows_at(job: Job, positions: list[int], seed: int) -> Array:
     regions = [region for region in launch.regions if positions[covered(region)]]
     orders = list({Block(range(1), region.cols, region.sum): None for region in regions})
 
-    def evaluate(order: Block) -> AtomicTerms | Array:
-        return job.terms(order) if isinstance(order.sum, Atomic) else job.output(order)
-
-    results = run_all(evaluate, orders, job.engine.cost(orders), "Summing")
+    results = run_all(job.summation, orders, job.engine.cost(orders), "Summing")
     summed = dict(zip(orders, results, strict=True))
     rows = np.empty((len(positions), launch.n), launch.out_dtype.dtype)
     for region in regions:
-        value = summed[Block(range(1), region.cols, region.sum)]
-        for part, corner in _parts(launch, region):
-            place = covered(part), window(part)[1]
-            if isinstance(value, AtomicTerms):
-                inside = slice(None), window(part, region)[1]
-                totals = value.totals(arrival_orders(seeds, corner, len(value)), inside)
-                rows[place] = job.stored(totals[0])
-            else:
-                rows[place] = value
+        summation = summed[Block(range(1), region.cols, region.sum)]
+        for part, corner in launch.parts(region):
+            [values] = summation.runs(seeds, corner, (slice(None), part.window(region)[1]))
+            rows[covered(part), part.window()[1]] = job.stored(values)
     return rows
-
-
-def _classify(rows: Array) -> tuple[Array, Array]:
-    """The rows with different bits, in order of first appearance, and which one each row is."""
-    numbers: dict[bytes, int] = {}
-    classes = np.array([numbers.setdefault(row.tobytes(), len(numbers)) for row in rows])
-    return rows[np.unique(classes, return_index=True)[1]], classes

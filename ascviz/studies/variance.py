@@ -7,7 +7,7 @@ import numpy as np
 
 from ..acl import determinism_notes
 from ..errors import check_int
-from ..hardware import Array, bits_of, ulp_distance
+from ..hardware import Array, bits_of, by_up_to, ulp_distance
 from ..result import Result
 from ..schedule import (
     Atomic,
@@ -19,11 +19,8 @@ from ..schedule import (
     choose_seed,
     run_seeds,
 )
-from ..sim import Job, Launch, Trace
-from ..sim.fixpipe import Fixpipe
-from ..sim.job import window
+from ..sim import Fixpipe, Job, Launch, Trace, trace_job
 from ..sim.native.tally import Tally
-from ..sim.tracing import trace_job
 
 MAX_RUNS = 100_000
 STOP_ATOMICS = (
@@ -104,16 +101,14 @@ class Variance(Result):
     def element(self, row: int, col: int) -> ElementRuns:
         """The order in which C[row, col]'s partial sums arrived in each run, and the results."""
         tile = self.launch.schedule.tile_at(row, col)
-        if not isinstance(tile.sum, Atomic):
-            values = np.repeat(self.low[row, col : col + 1], self.runs)
+        corner = tile.rows.start, tile.cols.start
+        summation = self.job.summation(Block(range(row, row + 1), range(col, col + 1), tile.sum))
+        values = self.job.stored(summation.runs(self.seeds, corner).ravel())
+        if not isinstance(tile.sum, Atomic) or not summation.addends:
             return ElementRuns((), values[:0], np.zeros((self.runs, 0), np.int64), values)
-        terms = self.job.terms(Block(range(row, row + 1), range(col, col + 1), tile.sum))
-        orders = arrival_orders(self.seeds, (tile.rows.start, tile.cols.start), len(terms))
-        cores = tuple(term.partials[0].core for term in tile.sum.terms)
-        addends, values = (
-            self.job.stored(x.ravel()) for x in (terms.matrices, terms.totals(orders))
-        )
-        return ElementRuns(cores, addends, orders, values)
+        cores = tuple(term.leaves[0].core for term in tile.sum.terms)
+        addends = self.job.stored(np.ravel(summation.addends))
+        return ElementRuns(cores, addends, arrival_orders(self.seeds, corner, len(cores)), values)
 
     def trace(self, row: int, col: int, run: int = 0) -> Trace:
         """The history of C[row, col] in one run."""
@@ -141,16 +136,10 @@ class Variance(Result):
         return f"<Variance: {self.distinct} distinct results in {self.runs} runs>"
 
 
-def by_up_to(steps: Array) -> str:
-    """The largest of some distances in ULP, in words."""
-    said = f"by up to {steps.max(initial=0, where=np.isfinite(steps)):,.0f} ULP"
-    return f"{said} or between a number and NaN" if np.isinf(steps).any() else said
-
-
 def why_repeatable(launch: Launch) -> str | None:
     """Why every run of a launch gives the same bits, or None if they may differ."""
     sums = [region.sum for region in launch.regions]
-    most_atomics = max(len(total.terms) if isinstance(total, Atomic) else 0 for total in sums)
+    most_atomics = max(total.most_atomics for total in sums)
     if launch.out_dtype.is_integer and (most_atomics or launch.dtype.is_integer):
         return "Integers add exactly, in any order."
     if most_atomics > 2:
@@ -204,23 +193,20 @@ def _study(job: Job, runs: int, seed: int, notes: tuple[str, ...] = ()) -> Varia
     in_order = np.empty_like(low) if are_sums else None
 
     def fill(task: Block) -> Array:
-        prints, area = np.zeros(runs, np.uint64), window(task)
-        if not isinstance(task.sum, Atomic):
-            low[area] = high[area] = job.output(task)
-            if in_order is not None:
-                in_order[area] = low[area]
+        prints, area, summation = np.zeros(runs, np.uint64), task.window(), job.summation(task)
+        if in_order is not None:
+            in_order[area] = job.stored(summation.runs(None)[0])
+        if not task.sum.has_atomics:
+            low[area] = high[area] = job.stored(summation.value)
             return prints
-        terms = job.terms(task)
-        for part, corner in launch.schedule.tiles_within(task):
+        for part, corner in launch.parts(task):
             tally = Tally(part)
             batch = int(np.clip(_BATCH_ELEMENTS // (len(part.rows) * len(part.cols)), 4, 64))
             for first in range(0, runs, batch):
-                orders = arrival_orders(seeds[first : first + batch], corner, len(terms))
-                tally.add(terms.totals(orders, window(part, task)), prints[first : first + batch])
-            low[window(part)], high[window(part)] = map(job.stored, tally.extremes())
+                some = slice(first, first + batch)
+                tally.add(summation.runs(seeds[some], corner, part.window(task)), prints[some])
+            low[part.window()], high[part.window()] = map(job.stored, tally.extremes())
         spread[area] = ulp_distance(low[area], high[area])
-        if in_order is not None:
-            in_order[area] = job.stored(terms.in_order())
         return prints
 
     prints = reduce(np.add, job.each_task(fill, launch.regions, "Running", runs))

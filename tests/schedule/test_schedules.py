@@ -124,8 +124,8 @@ def test_nesting_is_limited():
         total = av.Ordered([total])
     with pytest.raises(av.AscvizError, match="64 deep"):
         av.Ordered([total])
-    with pytest.raises(av.AscvizError, match="outermost"):
-        av.Ordered([av.Atomic([WHOLE])])
+    with pytest.raises(av.AscvizError, match="takes a list"):
+        av.Ordered([WHOLE, 1])
 
 
 def test_the_largest_tilings_need_no_memory_for_each_index():

@@ -3,18 +3,18 @@
 import os
 import sys
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from itertools import chain
 from numbers import Real
 
 import numpy as np
 
 from ...errors import AscvizError, check_int
 from ...hardware import FORMATS, Array, Format, FormatLike, as_array, cast, get_format, to_float64
-from ...schedule import Block, Ordered
+from ...schedule import Block, Leaf, Ordered
 from ..arithmetic import Adder
 from ..engine import Engine
-from ..job import window
 from ..operands import Operand, check_operands
+from ..summation import Summation, SumTypes
 from ..threads import run_all
 from .library import get_family
 from .planning import GemmPlan, plan
@@ -76,10 +76,24 @@ def gemm(
     )
     alpha, beta = (_factor(*each, call.family.a) for each in (("alpha", alpha), ("beta", beta)))
     steps = check_post_ops(post_ops, n)
-    job = _Job(call, _engine(a, b, call), alpha, beta, _check_c(c, beta, call), steps)
+    engine, old = _engine(a, b, call), _check_c(c, beta, call)
     if os.environ.get(LOGGER_VARIABLE) == "1":
         print(f"{call} alpha={alpha:g} beta={beta:g} post_ops={len(steps)}", file=sys.stderr)
-    return job.run()
+    out = np.empty((m, n), call.out_dtype.dtype)
+    total_of = _integers if call.path == "integer" else _floats
+
+    def fill(task: Block) -> None:
+        area = task.window()
+        with np.errstate(all="ignore"):
+            spans = _spans(engine, task, call)
+            total = total_of(spans, alpha, beta, None if old is None else old[area], call)
+            out[area] = _finished(total, steps, area[1], call)
+
+    # Each thread's block is summed on its own, so that equal bits are found, not assumed.
+    blocks = call.schedule.blocks
+    for _ in run_all(fill, engine.tasks(blocks), engine.cost(blocks), "Simulating"):
+        pass
+    return out
 
 
 def check_inputs(a: object, b: object) -> tuple[Array, Array]:
@@ -95,67 +109,54 @@ def check_inputs(a: object, b: object) -> tuple[Array, Array]:
     return left, right
 
 
-@dataclass(frozen=True, eq=False)
-class _Job:
-    plan: GemmPlan
-    engine: Engine
-    alpha: float
-    beta: float
-    c: Array | None
-    steps: list[Step]
+def _spans(engine: Engine, task: Block, call: GemmPlan) -> Iterator[Array]:
+    """The sum over each span of K, which the library scales by alpha before it adds them."""
+    assert isinstance(task.sum, Ordered)
+    leaves, format = engine.sums(task.rows, task.cols, task.sum.partials), engine.adder.accumulator
+    for term in task.sum.terms:
+        span = Summation(term, leaves, SumTypes(format, format)).value
+        if len(term.partials) < call.order.width:
+            # An accumulator that took no product holds +0, which clears a zero's sign.
+            span += 0
+        yield span
 
-    def run(self) -> Array:
-        out = np.empty((self.plan.m, self.plan.n), self.plan.out_dtype.dtype)
-        total_of = self._integers if self.plan.path == "integer" else self._floats
 
-        def fill(task: Block) -> None:
-            with np.errstate(all="ignore"):
-                old = None if self.c is None else self.c[window(task)]
-                out[window(task)] = self._stored(total_of(task, old), window(task)[1])
+def _integers(
+    spans: Iterator[Array], alpha: float, beta: float, old: Array | None, call: GemmPlan
+) -> Array:
+    total = _in_order(spans, call, "int64").astype(np.int64) * int(alpha)
+    if old is not None:
+        total += cast(old, "int32").astype(np.int64) * int(beta)
+    return total.astype(np.int32)
 
-        # Each thread's block is summed on its own, so that equal bits are found, not assumed.
-        blocks = self.plan.schedule.blocks
-        for _ in run_all(fill, self.engine.tasks(blocks), self.engine.cost(blocks), "Simulating"):
-            pass
-        return out
 
-    def _integers(self, task: Block, old: Array | None) -> Array:
-        assert isinstance(task.sum, Ordered)
-        [sums] = self.engine.sums(task.rows, task.cols, [task.sum])
-        total = sums.astype(np.int64) * int(self.alpha)
-        if old is not None:
-            total += cast(old, "int32").astype(np.int64) * int(self.beta)
-        return total.astype(np.int32)
+def _floats(
+    spans: Iterator[Array], alpha: float, beta: float, old: Array | None, call: GemmPlan
+) -> Array:
+    scaled = (span if alpha == 1 else span * np.float32(alpha) for span in spans)
+    first = next(scaled)
+    if old is not None and call.order.pairs and call.order.path == "lanes":
+        first += np.float32(beta) * old.astype(np.float32)
+    elif old is not None:
+        first = _add_once(beta * to_float64(old), first)
+    return _in_order(chain([first], scaled), call, "float32")
 
-    def _floats(self, task: Block, old: Array | None) -> Array:
-        parts, order = self._scaled_spans(task), self.plan.order
-        total = next(parts)
-        if old is not None and order.pairs and order.path == "lanes":
-            total += np.float32(self.beta) * old.astype(np.float32)
-        elif old is not None:
-            total = _add_once(self.beta * to_float64(old), total)
-        for part in parts:
-            total += part
-        return total
 
-    def _scaled_spans(self, task: Block) -> Iterator[Array]:
-        assert isinstance(task.sum, Ordered)
-        terms = task.sum.terms
-        for term, part in zip(terms, self.engine.sums(task.rows, task.cols, terms), strict=True):
-            if len(term.partials) < self.plan.order.width:
-                # An accumulator that took no product holds +0, which clears a zero's sign.
-                part += 0
-            yield part if self.alpha == 1 else part * np.float32(self.alpha)
+def _in_order(spans: Iterator[Array], call: GemmPlan, dtype: str) -> Array:
+    total = Ordered(map(Leaf, range(len(call.order.spans))))
+    return Summation(total, spans, SumTypes(FORMATS[dtype], FORMATS[dtype])).value
 
-    def _stored(self, total: Array, cols: slice) -> Array:
-        output = self.plan.out_dtype
-        if self.steps or not output.is_integer:
-            total = total.astype(np.float32, copy=False)
-        for step in self.steps:
-            total = step(total, cols)
-        if self.plan.order.pairs and output.name == "bfloat16":
-            total = np.where(np.abs(total) < _SMALLEST_NORMAL, total * 0, total)
-        return cast(total, output)
+
+def _finished(total: Array, steps: list[Step], cols: slice, call: GemmPlan) -> Array:
+    """Sums after the post-ops, in the output type."""
+    output = call.out_dtype
+    if steps or not output.is_integer:
+        total = total.astype(np.float32, copy=False)
+    for step in steps:
+        total = step(total, cols)
+    if call.order.pairs and output.name == "bfloat16":
+        total = np.where(np.abs(total) < _SMALLEST_NORMAL, total * 0, total)
+    return cast(total, output)
 
 
 def _engine(a: Array, b: Array, call: GemmPlan) -> Engine:
