@@ -1,10 +1,12 @@
 """Progress that appears only once work has proved to be long, and leaves nothing behind."""
 
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sized
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import cache
 from typing import Any, TypeAlias, TypeVar
 
 T = TypeVar("T")
@@ -23,9 +25,16 @@ def track(items: Iterable[T], label: str, total: int | None = None) -> Iterable[
     """
     if listener := _listener.get() or _line_under_cell():
         return _told(items, label, len(items) if isinstance(items, Sized) else total, listener)
+    bar: Iterable[T] = _bar_class()(items, label, total, delay=QUIET_SECONDS, leave=False)
+    return bar
+
+
+@cache
+def _bar_class() -> Any:
     from tqdm import tqdm
 
-    return tqdm(items, desc=label, total=total, delay=QUIET_SECONDS, leave=False)
+    # tqdm's own lock comes from multiprocessing, and making it fixes the start method.
+    return type("Bar", (tqdm,), {"_lock": threading.RLock()})
 
 
 @contextmanager

@@ -1,1 +1,27 @@
 """The Numba kernels. Most are generated as LLVM vector code, for the host's vector width."""
+
+from .compiler import DOUBLES, HAS_HALF, VECTOR_BYTES, compiled, jit
+from .rounding import to_odd, two_sum
+from .vectors import F16, F32, F64, I16, I32, I64, Tensor, Value, Variable, either, loop, when
+
+__all__ = [
+    "DOUBLES",
+    "F16",
+    "F32",
+    "F64",
+    "HAS_HALF",
+    "I16",
+    "I32",
+    "I64",
+    "VECTOR_BYTES",
+    "Tensor",
+    "Value",
+    "Variable",
+    "compiled",
+    "either",
+    "jit",
+    "loop",
+    "to_odd",
+    "two_sum",
+    "when",
+]

@@ -1,11 +1,13 @@
 """Turns code generators into cached Numba functions, and says what the host's vectors hold."""
 
+import inspect
 import math
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numba
 import numpy as np
@@ -23,8 +25,6 @@ VECTOR_REGISTERS = 32 if "+avx512f" in _HAS or not _TRIPLE.startswith("x86") els
 DOUBLES = VECTOR_BYTES // 8
 HAS_HALF = {"+f16c", "+avx"} <= _HAS or _TRIPLE.startswith(("aarch64", "arm64"))
 
-# Numba dates its cache by one file, and generated code comes from several.
-_SOURCES = zlib.crc32(b"".join(p.read_bytes() for p in sorted(Path(__file__).parent.glob("*.py"))))
 _GENERATORS: dict[str, Callable[..., Value | None]] = {}
 
 
@@ -50,13 +50,32 @@ _generated = intrinsic(prefer_literal=True)(_typing)
 
 
 @cache
+def _checksum(folder: Path) -> int:
+    """Of this folder and that. Numba dates its cache by one file, and a generator uses several."""
+    paths = sorted({*Path(__file__).parent.glob("*.py"), *folder.glob("*.py")})
+    return zlib.crc32(b"".join(path.read_bytes() for path in paths))
+
+
+def jit(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`numba.njit` without the GIL or fast-math, cached on disk if any folder can be written.
+
+    Dividing by zero gives inf or NaN. Numba renews the cache only when the function's own file
+    changes, so keep what it calls in that file.
+    """
+    dispatcher = numba.njit(nogil=True, error_model="numpy")(function)
+    with suppress(RuntimeError):
+        dispatcher.enable_caching()
+    return cast(Callable[..., Any], dispatcher)
+
+
+@cache
 def compiled(generator: Callable[..., Value | None], *variant: Any) -> Callable[..., int]:
     """The function that `generator(*variant, *arguments)` emits. It compiles on its first call.
 
     It takes C-contiguous arrays and numbers, which the generator sees as Tensors and Values.
     """
     name = "_".join([generator.__name__, *(str(getattr(v, "__name__", v)) for v in variant)])
-    key = f"{name}_{_SOURCES}"
+    key = f"{name}_{_checksum(Path(inspect.getfile(generator)).parent)}"
     _GENERATORS[key] = lambda *arguments: generator(*variant, *arguments)
 
     def entry(*arguments: Any) -> Any:
@@ -64,8 +83,7 @@ def compiled(generator: Callable[..., Value | None], *variant: Any) -> Callable[
 
     # One cache index for each variant, so that processes cannot mix up each other's entries.
     entry.__name__ = entry.__qualname__ = f"{key}_{zlib.crc32(_FEATURES.encode())}"
-    function: Callable[..., int] = numba.njit(cache=True, nogil=True)(entry)
-    return function
+    return jit(entry)
 
 
 def aligned_empty(shape: tuple[int, ...], dtype: type[np.generic] = np.float64) -> Array:

@@ -1,0 +1,57 @@
+"""The engine leaves its host as it found it, and needs nothing of it."""
+
+import os
+import subprocess
+import sys
+import threading
+import time
+
+import pytest
+
+from ascviz.sim.threads import run_all
+
+LARGE = 2**30
+
+READ_ONLY_THEN_SPAWN = """
+import multiprocessing, tempfile
+import numpy as np, ascviz as av
+from ascviz.progress import track
+
+def refuse(*args, **kwargs):
+    raise PermissionError
+
+# Numba tries each cache folder this way, and permissions would not stop root.
+tempfile.TemporaryFile = refuse
+a = np.ones((300, 300), np.float16)
+assert (av.matmul(a, a) == 300).all()
+list(track(range(3), "Counting"))
+multiprocessing.set_start_method("spawn")
+"""
+
+
+def test_a_matmul_needs_no_cache_folder_and_leaves_the_start_method_open():
+    env = os.environ | {"NUMBA_NUM_THREADS": "2"}
+    subprocess.run([sys.executable, "-c", READ_ONLY_THEN_SPAWN], env=env, check=True)
+
+
+def test_tasks_may_share_work_of_their_own():
+    def outer(i):
+        return sum(run_all(lambda j: i * j, range(5), LARGE, "Inner"))
+
+    assert list(run_all(outer, range(20), LARGE, "Outer")) == [10 * i for i in range(20)]
+
+
+@pytest.mark.parametrize("error", [ValueError, KeyboardInterrupt])
+def test_an_error_reaches_the_caller_and_drops_the_other_tasks(error):
+    begun = []
+
+    def work(task):
+        begun.append(threading.current_thread())
+        if task == 3:
+            raise error
+        time.sleep(0.002)
+
+    with pytest.raises(error):
+        list(run_all(work, range(1000), LARGE, "Failing"))
+    time.sleep(0.02)
+    assert len(begun) < 500
