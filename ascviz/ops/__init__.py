@@ -5,7 +5,21 @@ NumPy arrays in give NumPy out, and torch tensors give torch. Each operator also
 `.batch_consistency`, which take its own arguments.
 """
 
+from .collectives import all_reduce
+from .matmuls import batch_matmul, grouped_matmul, linear
 from .operation import Context, Operation, Recipe
 from .operator import Operator
+from .quantized import quant_matmul, weight_quant_matmul
 
-__all__ = ["Context", "Operation", "Operator", "Recipe"]
+__all__ = [
+    "Context",
+    "Operation",
+    "Operator",
+    "Recipe",
+    "all_reduce",
+    "batch_matmul",
+    "grouped_matmul",
+    "linear",
+    "quant_matmul",
+    "weight_quant_matmul",
+]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import ClassVar, Self, TypeAlias
 
 from ..hardware import Array, Chip, get_chip
-from ..schedule import Determinism, Sum, check_level, choose_seed
+from ..schedule import Determinism, Key, Sum, check_level, choose_seed
 from ..sim import Kernel, check_kernel
 
 Outputs: TypeAlias = Array | tuple[Array, ...]
@@ -27,6 +27,9 @@ class Context:
     ) -> "Context":
         """Check the three settings that every operator takes."""
         return cls(check_kernel(kernel), check_level(determinism), choose_seed(seed))
+
+    def key(self, batch: int = 0) -> Key:
+        return Key(self.seed, self.call, batch, self.rank)
 
     @property
     def chip(self) -> Chip:

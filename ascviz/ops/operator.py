@@ -91,9 +91,7 @@ class Operator:
             raise AscvizError(f"values must list 1 to {MAX_VALUES} values of {keyword}.")
         calls = {f"{x!r:.40}": self.bind(*args, **options | {keyword: x}) for x in listed}
         if len(calls) < len(listed):
-            raise AscvizError(
-                f"Give different values of {keyword}, such as names or counts."
-            )
+            raise AscvizError(f"Give different values of {keyword}, such as names or counts.")
         return across_settings(keyword, deepcopy(calls), context, row)
 
     def _kept(self, args: tuple[Any, ...], options: dict[str, Any]) -> Operation:

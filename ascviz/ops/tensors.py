@@ -1,7 +1,7 @@
 """Giving torch tensors back to callers who passed them. This never imports torch."""
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -21,3 +21,11 @@ def to_tensor(array: Array) -> Any:
     torch = sys.modules["torch"]
     bits = np.require(array, requirements="W").view(f"i{array.itemsize}")
     return torch.from_numpy(bits).view(getattr(torch, array.dtype.name))
+
+
+def on_arrays(function: Callable[[Any], Any], like: object) -> Callable[[Array], Any]:
+    """A user's function, given tensors if it is torch's own or `like` is a tensor."""
+    home = getattr(function, "__module__", None) or ""
+    if has_tensor([like]) or home.partition(".")[0] == "torch":
+        return lambda values: function(to_tensor(values))
+    return function

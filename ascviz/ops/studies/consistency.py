@@ -168,9 +168,7 @@ def _study(varied: str, batches: tuple[Batch, ...], context: Context) -> Operato
 
     rows = [watched(batch) for batch in track(batches, "Cases")]
     if len({(x.shape, x.dtype) for x in rows}) > 1:
-        raise AscvizError(
-            f"{varied} changes the output's shape or type, not just its bits."
-        )
+        raise AscvizError(f"{varied} changes the output's shape or type, not just its bits.")
     if not rows[0].size:
         raise AscvizError(f"This {batches[0].operation.name} has no outputs to study.")
     outputs, classes = classify_rows(np.concatenate(rows))

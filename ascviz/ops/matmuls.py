@@ -1,0 +1,366 @@
+"""Linear layers, and batched and grouped matmuls.
+
+Sources: ops-nn (MatMulV3, BatchMatMulV3) and ops-transformer (aclnnGroupedMatmulV5).
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any, Self
+
+import numpy as np
+
+from ..activations import get_activation
+from ..errors import Argument, AscvizError, check_choice, check_int
+from ..hardware import (
+    FORMATS,
+    Array,
+    Format,
+    FormatLike,
+    Matrix,
+    MXArray,
+    as_array,
+    cast,
+    format_of,
+    to_float64,
+)
+from ..schedule import Determinism, Ordered, Partial, Sum, share
+from .arguments import FLOATS, as_rows, check_output, check_weight, per_line, take_rows
+from .collectives import MAX_RANKS, Exchange, hccl_switch
+from .cube import Product, output_format
+from .operation import Context, Operation, Recipe
+from .operator import Operator
+from .tensors import on_arrays
+
+ActivationLike = str | Callable[[Any], Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Linear(Operation):
+    """`x` is [row, K], and `lead` the axes that its rows came from. `weight` is [N, K]."""
+
+    name = "linear"
+
+    x: Matrix
+    lead: tuple[int, ...]
+    weight: Matrix
+    bias: Array | None
+    activation: ActivationLike | None
+    output: Format
+    ranks: int = 1
+    exchange: Exchange = Exchange()
+
+    @property
+    def b(self) -> Matrix:
+        """The weight as [K, N]."""
+        weight = self.weight
+        if isinstance(weight, MXArray):
+            return MXArray(weight.elements.T, weight.scales.T, 1 - weight.axis)
+        return weight.T
+
+    def run(self, context: Context) -> Array:
+        output = output_format(context.kernel, self.output)
+        if self.ranks == 1:
+            sums = self._whole(output).run(context)
+        else:
+            shards = enumerate(self._shards(output))
+            parts = [shard.run(replace(context, rank=rank)) for rank, (shard, _) in shards]
+            sums = self.exchange.add(parts, context)
+        return activated(sums, self.activation, output).reshape(*self.lead, self.weight.shape[0])
+
+    def exact(self) -> Array:
+        values = exact_product(self.x, self.b, self.bias, self.activation)
+        return values.reshape(*self.lead, self.weight.shape[0])
+
+    @property
+    def rows(self) -> int:
+        return self.x.shape[0]
+
+    def take(self, rows: Array) -> Self:
+        return replace(self, x=take_rows(self.x, rows), lead=(len(rows),))
+
+    def recipe(self, context: Context, row: int, col: int) -> Recipe:
+        output, n = output_format(context.kernel, self.output), self.weight.shape[0]
+        if self.ranks == 1:
+            return self._whole(output).recipe(context, row, col)
+        terms = []
+        for rank, (shard, start) in enumerate(self._shards(output)):
+            own = shard.recipe(replace(context, rank=rank), row, col)
+            terms.append(_moved(own.tree, start))
+        joint = self.exchange.recipe(context, terms, output, row * n + col, self.rows * n)
+        because = " and ".join(filter(None, [own.because, joint.because]))
+        return Recipe(f"{own.text} on each rank, then {joint.text}", joint.tree, own.index, because)
+
+    def switch(self, level: Determinism) -> str:
+        said = super().switch(level)
+        return f"{said}, and {hccl_switch(level)}" if self.ranks > 1 else said
+
+    def _whole(self, output: Format) -> Product:
+        return Product(self.x, self.b, self.bias, None if self.activation else output)
+
+    def _shards(self, output: Format) -> Iterator[tuple[Product, int]]:
+        """Each rank's product, and its first K index. Rank 0 has the bias."""
+        x, b = np.asarray(self.x), np.asarray(self.b)
+        for span in share(len(b), 1, self.ranks):
+            part = slice(span.start, span.stop)
+            yield (
+                Product(x[:, part], b[part], None if span.start else self.bias, output),
+                span.start,
+            )
+
+
+def _moved(total: Sum, start: int) -> Sum:
+    """A rank's sum, with its K indices counted in the whole layer."""
+    if isinstance(total, Partial):
+        return Partial(*(range(run[0] + start, run[-1] + start + 1) for run in total.runs))
+    assert isinstance(total, Ordered)
+    return Ordered((_moved(term, start) for term in total.terms), total.dtype)
+
+
+@dataclass(frozen=True, eq=False)
+class GroupedMatmul(Operation):
+    """`experts` has each row's index into `weight`, or -1 for a row past the last group."""
+
+    name = "grouped_matmul"
+
+    x: Array
+    lead: tuple[int, ...]
+    weight: Array
+    experts: Array
+    bias: Array | None
+    activation: ActivationLike | None
+    output: Format
+
+    def run(self, context: Context) -> Array:
+        output = output_format(context.kernel, self.output)
+        values = np.zeros((self.rows, self.weight.shape[2]), output.dtype)
+        for rows, product in self._groups(output):
+            values[rows] = activated(product.run(context), self.activation, output)
+        return values.reshape(*self.lead, self.weight.shape[2])
+
+    def exact(self) -> Array:
+        values = np.zeros((self.rows, self.weight.shape[2]))
+        for rows, product in self._groups(self.output):
+            values[rows] = exact_product(product.a, product.b, product.bias, self.activation)
+        return values.reshape(*self.lead, self.weight.shape[2])
+
+    @property
+    def rows(self) -> int:
+        return len(self.x)
+
+    def take(self, rows: Array) -> Self:
+        return replace(self, x=self.x[rows], lead=(len(rows),), experts=self.experts[rows])
+
+    def recipe(self, context: Context, row: int, col: int) -> Recipe:
+        for rows, product in self._groups(output_format(context.kernel, self.output)):
+            if rows.start <= row < rows.stop:
+                return product.recipe(context, row - rows.start, col)
+        raise AscvizError(f"Row {row} is past the last group, so nothing computes it.")
+
+    def _groups(self, output: Format) -> Iterator[tuple[slice, Product]]:
+        starts = np.flatnonzero(np.diff(self.experts, prepend=-2)).tolist()
+        for number, (start, stop) in enumerate(pairwise([*starts, self.rows])):
+            if (expert := self.experts[start]) >= 0:
+                bias = None if self.bias is None else self.bias[expert]
+                written, rows = None if self.activation else output, slice(start, stop)
+                yield rows, Product(self.x[rows], self.weight[expert], bias, written, number)
+
+
+@dataclass(frozen=True, eq=False)
+class BatchMatmul(Operation):
+    """`a` is [..., M, K] and `b` is [..., K, N], with the same leading axes."""
+
+    name = "batch_matmul"
+    row_name = "matrix"
+
+    a: Array
+    b: Array
+    shape: tuple[int, ...]
+    output: Format
+
+    def run(self, context: Context) -> Array:
+        output = output_format(context.kernel, self.output)
+        return Product(self.a, self.b, None, output).run(context).reshape(self.shape)
+
+    def exact(self) -> Array:
+        return exact_product(self.a, self.b, None, None).reshape(self.shape)
+
+    @property
+    def rows(self) -> int:
+        return math.prod(self.a.shape[:-2])
+
+    def take(self, rows: Array) -> Self:
+        at = np.unravel_index(rows, self.a.shape[:-2])
+        shape = len(rows), self.a.shape[-2], self.b.shape[-1]
+        return replace(self, a=self.a[at], b=self.b[at], shape=shape)
+
+    def recipe(self, context: Context, row: int, col: int) -> Recipe:
+        product = Product(self.a, self.b, None, output_format(context.kernel, self.output), row)
+        return product.recipe(context, *divmod(col, self.b.shape[-1]))
+
+
+def activated(sums: Array, activation: ActivationLike | None, output: Format) -> Array:
+    """The vector unit's part: a correctly rounded float32 function, then one cast."""
+    if activation is not None:
+        sums = cast(get_activation(activation)(to_float64(sums)), FORMATS["float32"])
+    return cast(sums, output)
+
+
+def exact_product(
+    a: Matrix, b: Matrix, bias: Array | None, activation: ActivationLike | None
+) -> Array:
+    with np.errstate(invalid="ignore", over="ignore"):
+        values = to_float64(a) @ to_float64(b)
+        if bias is not None:
+            values += to_float64(bias)
+        return values if activation is None else get_activation(activation)(values)
+
+
+def check_activation(activation: ActivationLike | None, x: object) -> ActivationLike | None:
+    """A name, or the user's function in a form that takes NumPy arrays."""
+    if activation is not None:
+        get_activation(activation)
+    return on_arrays(activation, x) if callable(activation) else activation
+
+
+def _float_output(x: Matrix, weight: Matrix, out_dtype: FormatLike | None) -> Format:
+    own, other = format_of(x), format_of(weight)
+    if own.is_integer or other.is_integer:
+        raise AscvizError(
+            f"The inputs are {own} and {other}. For integers, use av.ops.quant_matmul or "
+            "av.ops.weight_quant_matmul."
+        )
+    if "float64" in (own.name, other.name) or (own != other and max(own.bits, other.bits) > 8):
+        raise AscvizError(
+            f"The inputs are {own} and {other}, but must share one of {', '.join(FLOATS)}, or be "
+            "narrower floats. Convert them with av.cast to the type that the device gets."
+        )
+    return check_output(out_dtype or (own if own.name in FLOATS else "bfloat16"))
+
+
+@Operator
+def linear(
+    x: object,
+    weight: object,
+    bias: object = None,
+    activation: ActivationLike | None = None,
+    *,
+    out_dtype: FormatLike | None = None,
+    ranks: int = 1,
+    algorithm: str = "ring",
+    hccl_deterministic: bool | str = False,
+) -> Linear:
+    """activation(x @ weight.T + bias), as `torch.nn.functional.linear` with a fused function.
+
+    Args:
+        x: [..., in].
+        weight: [out, in], of the same type.
+        bias: [out]. The accumulators start at it.
+        activation: "relu", "gelu", "gelu_tanh", "silu" or another name in
+            `ascviz.activations.ACTIVATIONS`, or a function. It sees the unrounded sums.
+        out_dtype: By default x's type, or bfloat16 if x is narrower.
+        ranks: Tensor parallelism. Each rank multiplies its share of `in` and rounds to the output
+            type, and `av.ops.all_reduce` adds them with `algorithm` and `hccl_deterministic`.
+
+    Example:
+        >>> linear(np.float16([[1, -2]]), np.float16([[3, 1], [1, 1]]), activation="relu")
+        array([[1., 0.]], dtype=float16)
+    """
+    rows, lead = as_rows(x)
+    matrix = weight if isinstance(weight, MXArray) else as_array(weight, "weight")
+    check_weight(rows, matrix.shape, ("out", "in"))
+    n, k = matrix.shape
+    starts = None if bias is None else per_line("bias", bias, n, "column", or_one=False)
+    output, function = _float_output(rows, matrix, out_dtype), check_activation(activation, x)
+    ranks = check_int("ranks", ranks, 1, min(max(k, 1), MAX_RANKS))
+    if ranks > 1 and isinstance(rows, MXArray):
+        raise AscvizError("MX operands cannot be shared out. Leave ", Argument("ranks"), " out.")
+    exchange = Exchange.of(algorithm, hccl_deterministic)
+    return Linear(rows, lead, matrix, starts, function, output, ranks, exchange)
+
+
+@Operator
+def batch_matmul(a: object, b: object, *, out_dtype: FormatLike | None = None) -> BatchMatmul:
+    """a @ b with the shapes of `torch.matmul`, and an output of a's type.
+
+    The consistency studies move one matrix of the batch about.
+    """
+    left, right = as_array(a, "a"), as_array(b, "b")
+    output = _float_output(left, right, out_dtype)
+    try:
+        batch = np.broadcast_shapes(left.shape[:-2], right.shape[:-2])
+        matrix = np.atleast_2d(left), right[:, None] if right.ndim == 1 else right
+        fits = bool(left.ndim) and matrix[0].shape[-1] == matrix[1].shape[-2]
+    except (ValueError, IndexError):
+        fits = False
+    if not fits:
+        raise AscvizError(
+            f"a is {left.shape} and b is {right.shape}, but they must be [..., M, K] and "
+            "[..., K, N], with leading axes that broadcast."
+        )
+    shape = batch + left.shape[-2:-1] + (right.shape[-1:] if right.ndim > 1 else ())
+    left, right = (np.broadcast_to(x, (batch or (1,)) + x.shape[-2:]) for x in matrix)
+    return BatchMatmul(left, right, shape, output)
+
+
+@Operator
+def grouped_matmul(
+    x: object,
+    weight: object,
+    group_list: object,
+    group_list_type: int = 0,
+    *,
+    bias: object = None,
+    activation: ActivationLike | None = None,
+    out_dtype: FormatLike | None = None,
+) -> GroupedMatmul:
+    """Multiply each group of x's rows by its own expert's weight. Groups may be empty.
+
+    Args:
+        x: [..., K], with the groups' rows one after another. A device does not write the outputs
+            of rows past the last group: here they are 0, and `.diagnose` does not judge them.
+        weight: [groups, K, N].
+        group_list: By `group_list_type`: 0, where each group ends; 1, each group's rows;
+            2, pairs of an expert and its rows.
+        bias: [groups, N].
+        activation, out_dtype: As for `linear`.
+    """
+    (rows, lead), experts = as_rows(as_array(x, "x")), as_array(weight, "weight")
+    check_weight(rows, experts.shape, ("groups", "K", "N"))
+    starts = None if bias is None else as_array(bias, "bias")
+    if starts is not None and starts.shape != experts.shape[::2]:
+        wanted = f"[groups, N] = {experts.shape[::2]}"
+        raise AscvizError(Argument("bias"), f" must be {wanted}, but it is {starts.shape}.")
+    chosen = experts_of_rows(group_list, group_list_type, len(experts), rows.shape[0])
+    output, function = _float_output(rows, experts, out_dtype), check_activation(activation, x)
+    return GroupedMatmul(np.asarray(rows), lead, experts, chosen, starts, function, output)
+
+
+def experts_of_rows(group_list: object, kind: int, groups: int, rows: int) -> Array:
+    """Each row's expert by a group list, or -1 for the rows past the last group."""
+    listed, name = as_array(group_list, "group_list"), Argument("group_list")
+    check_choice("group_list_type", kind, (0, 1, 2))
+    fits = listed.shape[1:] == (2,) if kind == 2 else listed.shape == (groups,)
+    if not fits or (listed.size and listed.dtype.kind not in "iu"):
+        wanted = "pairs of (expert, rows)" if kind == 2 else f"one for each of {groups} groups"
+        raise AscvizError(
+            name, f" must be whole numbers, {wanted}, not {listed.shape} of {listed.dtype}."
+        )
+    listed = listed.astype(np.int64)
+    experts, counts = listed.T if kind == 2 else (np.arange(groups), listed)
+    if kind == 0:
+        counts = np.diff(listed, prepend=0)
+        if (counts < 0).any():
+            remedy = Argument("group_list_type", 1)
+            raise AscvizError(name, " holds ends, so cannot fall. For counts, give ", remedy, ".")
+    if (counts < 0).any() or ((experts < 0) | (experts >= groups)).any():
+        raise AscvizError(name, f" needs counts from 0, and experts from 0 to {groups - 1}.")
+    if (total := sum(counts.tolist())) > rows:
+        raise AscvizError(
+            name,
+            f" covers {total:,} rows, but x has {rows:,}. Check ",
+            Argument("group_list_type"),
+            ".",
+        )
+    return np.concatenate([np.repeat(experts, counts), np.full(rows - total, -1)])
