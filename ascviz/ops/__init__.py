@@ -10,11 +10,15 @@ from .matmuls import batch_matmul, grouped_matmul, linear
 from .operation import Context, Operation, Recipe
 from .operator import Operator
 from .quantized import quant_matmul, weight_quant_matmul
+from .studies import OperatorConsistency, OperatorStudy, OperatorVariance
 
 __all__ = [
     "Context",
     "Operation",
     "Operator",
+    "OperatorConsistency",
+    "OperatorStudy",
+    "OperatorVariance",
     "Recipe",
     "all_reduce",
     "batch_matmul",

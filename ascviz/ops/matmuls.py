@@ -48,8 +48,8 @@ class Linear(Operation):
     bias: Array | None
     activation: ActivationLike | None
     output: Format
-    ranks: int = 1
-    exchange: Exchange = Exchange()
+    ranks: int
+    exchange: Exchange
 
     @property
     def b(self) -> Matrix:
@@ -89,8 +89,10 @@ class Linear(Operation):
             own = shard.recipe(replace(context, rank=rank), row, col)
             terms.append(_moved(own.tree, start))
         joint = self.exchange.recipe(context, terms, output, row * n + col, self.rows * n)
-        because = " and ".join(filter(None, [own.because, joint.because]))
-        return Recipe(f"{own.text} on each rank, then {joint.text}", joint.tree, own.index, because)
+        text = joint.text
+        if own.tree != Partial(range(len(own.tree.partials[0]))):
+            text = f"{own.text} on each rank, then {text}"
+        return Recipe(text, joint.tree, own.index, own.because or joint.because)
 
     def switch(self, level: Determinism) -> str:
         said = super().switch(level)

@@ -42,9 +42,14 @@ class OperatorStudy(Result):
     def distinct(self) -> int:
         """How many different results there are."""
 
+    @property
     @abstractmethod
-    def pair(self, at: tuple[int, int] | None = None) -> tuple[Case, Case]:
-        """Two cases that differ at a place in the study's map, by default where it is widest."""
+    def widest(self) -> tuple[int, int]:
+        """The place in the study's map at which the results differ most."""
+
+    @abstractmethod
+    def pair(self, at: tuple[int, int]) -> tuple[Case, Case]:
+        """The two cases that are compared at a place in the study's map."""
 
     @abstractmethod
     def _repeated(self, level: Determinism) -> Self: ...
@@ -71,7 +76,7 @@ class OperatorStudy(Result):
     @property
     def mechanism(self) -> str:
         """Why the results differ, or how they are all computed."""
-        first, second = self.pair()
+        first, second = self.pair(self.widest)
         if self.distinct == 1:
             if first.recipe.text == second.recipe.text and first.recipe.tree == second.recipe.tree:
                 return f"It {first.recipe.text}."
@@ -93,7 +98,7 @@ def contrast(first: Case, second: Case) -> str:
     if one.text == other.text:
         return f"It {one.text}{_reason(other)}."
     return (
-        f"For {first.label} it {one.text}{_reason(one)}. "
+        f"For {first.label} it {one.text}{_reason(one) if one.because != other.because else ''}. "
         f"For {second.label} it {other.text}{_reason(other)}."
     )
 

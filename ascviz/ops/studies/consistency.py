@@ -73,19 +73,21 @@ class OperatorConsistency(OperatorStudy):
         """For every case, each element's distance from the first case's, in ULP."""
         return np.asarray(self.class_ulp[self.classes])
 
-    def pair(self, at: tuple[int, int] | None = None) -> tuple[Case, Case]:
-        if at is None:
-            kind, col = np.unravel_index(
-                np.where(self._differs, self.class_ulp, -1).argmax(), self.outputs.shape
-            )
-            at = int(np.argmax(self.classes == kind)) or len(self.classes) - 1, int(col)
+    @property
+    def widest(self) -> tuple[int, int]:
+        place = int(np.where(self._differs, self.class_ulp, -1).argmax())
+        kind, col = divmod(place, self.outputs.shape[1])
+        return int(np.argmax(self.classes == kind)) or len(self.classes) - 1, col
+
+    def pair(self, at: tuple[int, int]) -> tuple[Case, Case]:
         number, column = check_pair("at", at, (len(self.classes), self.outputs.shape[1]))
         return self._case(0, column), self._case(number, column)
 
     def _case(self, number: int, col: int) -> Case:
         which, position = divmod(number, self.batches[0].watched)
         batch = self.batches[which]
-        label = batch.label or f"position {position}"
+        label = f"a batch of {batch.label}" if self.varied == "batch size" else batch.label
+        label = label or f"position {position}"
         return Case(label, batch.call, self.context, position, col)
 
     @cached_property
@@ -133,10 +135,7 @@ def across_batches(
     """Make one row the first of batches that the other rows fill, in turn."""
     listed = check_counts("sizes", operation.usual_sizes if sizes is None else sizes, MAX_SIZES)
     check_int("The largest of sizes", max(listed), 1, MAX_ROWS)
-    batches = (
-        Batch(f"a batch of {size:,}", operation, _rows_from(operation, row, size))
-        for size in listed
-    )
+    batches = (Batch(f"{size:,}", operation, _rows_from(operation, row, size)) for size in listed)
     return _study("batch size", tuple(batches), context)
 
 

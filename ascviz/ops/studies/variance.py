@@ -48,10 +48,13 @@ class OperatorVariance(OperatorStudy):
         """Steps of the output type from `low` to `high`. Infinite where only some runs gave NaN."""
         return ulp_distance(self.low, self.high)
 
-    def pair(self, at: tuple[int, int] | None = None) -> tuple[Case, Case]:
-        widest = np.where(self.other_run > 0, self.spread_ulp, -1).argmax()
-        shape = self.low.shape
-        row, col = check_pair("at", np.unravel_index(widest, shape) if at is None else at, shape)
+    @property
+    def widest(self) -> tuple[int, int]:
+        place = int(np.where(self.other_run > 0, self.spread_ulp, -1).argmax())
+        return divmod(place, self.low.shape[1])
+
+    def pair(self, at: tuple[int, int]) -> tuple[Case, Case]:
+        row, col = check_pair("at", at, self.low.shape)
 
         def case(run: int) -> Case:
             context = replace(self.context, seed=int(self.seeds[run]))
