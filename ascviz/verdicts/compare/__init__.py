@@ -1,9 +1,10 @@
 """`av.compare`: the metrics and precision standards that Ascend developers are held to."""
 
-from .comparison import Comparison, Element, compare
+from .comparison import Comparison, Element
 from .metrics import Metrics
 from .observed import HALVES, Observed, Stored, holds, observe, stored
 from .standards import STANDARDS, Check
+from .study import compare
 
 __all__ = [
     "HALVES",

@@ -1,22 +1,26 @@
-"""`av.compare` and its result."""
+"""The result of `av.compare`."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from ...errors import AscvizError, check_choice, check_int
-from ...hardware import Array, Format, FormatLike, get_format
-from ...result import Result
-from ...schedule import Schedule, build_schedule
-from ...tiling import Tiling
+from ...errors import Argument, AscvizError, check_choice
+from ...hardware import Array, Format
+from ...result import Outcome, Verdict
+from ...schedule import Schedule
+from .blocks import Part, Sides, blocks
 from .metrics import Errors, Metrics
-from .observed import Observed, check_same_order, observe, shape_of, widened_from
+from .observed import Observed
 from .plain import VERSION, plain
-from .standards import STANDARDS, Check, Evidence, judge, usual_standard
+from .precision import Coarser
+from .standards import ROW_SCALED, STANDARDS, Check, element_rules
+from .tolerance import Tolerance
 
-WORST_LISTED = 10
+_OPENINGS = {"pass": "Passes", "fail": "Fails", "inconclusive": "Inconclusive under"}
 
 
 @dataclass(frozen=True)
@@ -31,22 +35,38 @@ class Element:
     cores: tuple[int, ...] = ()
 
 
-@dataclass(frozen=True, repr=False, eq=False)
-class Comparison(Result):
-    """How an output stands against a golden.
+@dataclass(frozen=True)
+class Basis:
+    """What a comparison keeps in order to explain and draw itself.
 
     Attributes:
-        standard: The name of the standard that decides `passed`.
-        checks: The verdict of each standard that applies, by name.
+        coarser: The type that the default standard fell back on, having failed at the output's own.
+        blurred: How many values lost more than their tolerance in printing.
+    """
+
+    sides: Sides
+    tolerance: Tolerance | None
+    k: int | None
+    coarser: Coarser | None
+    blurred: int
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Comparison(Verdict):
+    """How an output stands against a golden. It is true only if `outcome` is "pass".
+
+    The arrays, from `actual` to `share`, are made when first used, at 8 bytes for each element.
+
+    Attributes:
+        standard: The name of the standard that decides `outcome`.
+        checks: The verdict of each standard that applies, by name, on the cells that are present.
         metrics: MERE, MARE, RMSE, ULP, cosine and the counts.
         benchmark: The same figures for the benchmark, if one was given.
         worst: The ten largest errors, the largest first.
-        actual, golden: The two sides as float64.
-        error: |actual - golden| beyond what printing can explain. NaN where a cell is absent,
-            and inf where an inf or NaN is not matched.
-        ulp: `error` in ULP of the golden, in `dtype`.
+        furthest: The ten that use most of the default standard's tolerance.
         dtype: The output type whose limits were used.
         schedule: The tiles and cores, if a tiling was given.
+        partial: Whether a pass may leave out absent cells.
         notes: What limits the comparison, such as absent cells or lost digits.
     """
 
@@ -55,192 +75,187 @@ class Comparison(Result):
     metrics: Metrics
     benchmark: Metrics | None
     worst: tuple[Element, ...]
-    actual: Array
-    golden: Array
-    error: Array
-    ulp: Array
+    furthest: tuple[Element, ...]
     dtype: Format
     schedule: Schedule | None
+    partial: bool
     notes: tuple[str, ...]
+    _basis: Basis = field(repr=False)
 
     @property
-    def passed(self) -> bool:
-        """Whether `standard` is met."""
-        return self.checks[self.standard].passed
+    def shape(self) -> tuple[int, ...]:
+        return self._basis.sides.shape
+
+    @property
+    def outcome(self) -> Outcome:
+        if not self.checks[self.standard].passed:
+            return "fail"
+        return "inconclusive" if self._doubt else "pass"
+
+    @property
+    def judged_as(self) -> Format:
+        """`dtype`, or the coarser type that the default standard took one side to have had."""
+        coarser = self._basis.coarser
+        return coarser.format if coarser and self.standard == ROW_SCALED else self.dtype
+
+    @property
+    def suspects(self) -> tuple[Element, ...]:
+        """The elements to look at first under `standard`: `furthest` or `worst`."""
+        return self.furthest if self.standard == ROW_SCALED else self.worst
+
+    @property
+    def _doubt(self) -> str:
+        """Why meeting the standard is not yet a pass. Empty if it is."""
+        basis, size = self._basis, math.prod(self.shape)
+        if self.metrics.compared < size and not self.partial:
+            return (
+                f"only {self.metrics.compared:,} of {size:,} cells are present. "
+                "Ask for a partial comparison to judge those alone"
+            )
+        if self.standard != ROW_SCALED:
+            return ""
+        if basis.blurred:
+            return f"printing lost more of {basis.blurred:,} values than their tolerance"
+        if basis.coarser and not basis.coarser.is_proved:
+            return "so few distinct values may fit that type by chance. State the output's type"
+        return ""
 
     def under(self, standard: str) -> "Comparison":
-        """The same comparison, with another standard deciding `passed`."""
+        """The same comparison, with another standard deciding `outcome`."""
         if check_choice("standard", standard, STANDARDS) not in self.checks:
             raise AscvizError(
-                f"The standard {standard!r} does not apply to this {self.dtype} output: the ratios "
-                "need benchmark=, catlass needs k=, and some cover only certain types. "
-                f"Choose from {', '.join(self.checks)}."
+                f"The standard {standard!r} does not apply to this {self.dtype} output: ",
+                *("the ratios need ", Argument("benchmark", ...)),
+                *(", catlass needs ", Argument("k", ...)),
+                f", and some cover only certain types. Choose from {', '.join(self.checks)}.",
             )
         return replace(self, standard=standard)
 
-    def __bool__(self) -> bool:
-        return self.passed
-
     @property
     def summary(self) -> str:
-        verdict = f"{'Passes' if self.passed else 'Fails'} {self.standard} for {self.dtype}"
+        outcome, coarser = self.outcome, self._basis.coarser
+        verdict = f"{_OPENINGS[outcome]} {self.standard} for {self.judged_as}"
+        if coarser and self.standard == ROW_SCALED:
+            verdict += f" (not {self.dtype}: {coarser.reason})"
+        elif coarser and outcome == "fail":
+            verdict += f" (but {coarser.format} may be the type to judge by: {coarser.reason})"
+        why = self._doubt if outcome == "inconclusive" else self.checks[self.standard].detail
         found = "No element differs."
         if self.metrics.differing:
-            worst = self.worst[0]
+            worst = (self.suspects or self.worst)[0]
             found = (
                 f"{self.metrics.differing:,} of {self.metrics.compared:,} elements differ; the "
                 f"worst is {list(worst.index)}, {worst.actual:.9g} for {worst.golden:.9g}."
             )
-        return " ".join((f"{verdict}: {self.checks[self.standard].detail}.", found, *self.notes))
+        return " ".join((f"{verdict}: {why}.", found, *self.notes))
+
+    @property
+    def table(self) -> list[list[str]]:
+        """`suspects` as rows of text, under a header. Empty if there are none."""
+        rows = [["worst elements", "actual", "golden", "error", "ULP", "cores"]]
+        for x in self.suspects:
+            figures = f"{x.actual:.9g}", f"{x.golden:.9g}", f"{x.error:.3g}", f"{x.ulp:.3g}"
+            rows.append([str(list(x.index)), *figures, ", ".join(map(str, x.cores))])
+        return [row[: None if self.schedule else -1] for row in rows] if self.suspects else []
 
     def to_dict(self) -> dict[str, Any]:
         """Everything but the arrays, as valid JSON data. inf and NaN become "inf" and "nan"."""
-        names = "passed standard summary checks metrics benchmark worst notes"
-        head = {"version": VERSION, "dtype": self.dtype.name, "shape": list(self.error.shape)}
+        names = "passed outcome standard summary checks metrics benchmark worst furthest notes"
+        head = {"version": VERSION, "dtype": self.dtype.name, "shape": list(self.shape)}
+        head["judged_as"] = self.judged_as.name
         return head | {name: plain(getattr(self, name)) for name in names.split()}
 
-    def __repr__(self) -> str:
-        return f"<Comparison: {'passes' if self.passed else 'fails'} {self.standard}>"
+    def element(self, index: tuple[int, ...]) -> Element:
+        """One element's values and error. The error is NaN if it is absent."""
+        place = np.ravel_multi_index(index, self.shape)
+        return elements_at(self._basis.sides, np.array([place]), self.dtype, self.schedule)[0]
+
+    @cached_property
+    def actual(self) -> Array:
+        """The output as float64."""
+        return self._basis.sides.actual[...].values.reshape(self.shape)
+
+    @cached_property
+    def golden(self) -> Array:
+        """The golden as float64."""
+        return self._basis.sides.golden[...].values.reshape(self.shape)
+
+    @cached_property
+    def error(self) -> Array:
+        """|actual - golden| beyond what printing can explain.
+
+        NaN where a cell is absent, and inf where an inf or NaN is not matched.
+        """
+        return self._gathered(lambda _, errors: errors.absolute, np.float64)
+
+    @cached_property
+    def ulp(self) -> Array:
+        """`error` in ULP of the golden, in `dtype`."""
+        return self._gathered(lambda _, errors: errors.ulps, np.float64)
+
+    @cached_property
+    def share(self) -> Array:
+        """`error` over what `standard` allows each element, as float32. Above 1 is a miss.
+
+        Where `standard` sets no limit for one element, this is the default standard's.
+        """
+        tolerance = self._basis.tolerance
+        rule = element_rules(self.dtype, self._basis.k).get(self.standard)
+
+        def shares(part: Part, errors: Errors) -> Array:
+            if rule:
+                found = errors.absolute / rule.allowed(errors)
+            elif tolerance and self.standard not in ("exact", "one_code"):
+                found = tolerance.shares(part, errors).values
+            elif self.standard == "one_code":
+                found = errors.ulps / 1.5
+            else:
+                found = np.where(errors.actual == errors.rounded, 0, 1 + errors.ulps)
+            return np.where(np.isinf(errors.absolute), np.inf, np.minimum(found, 1e38))
+
+        return self._gathered(shares, np.float32)
+
+    def _gathered(self, measure: Callable[[Part, Errors], Array], dtype: type) -> Array:
+        whole: Array = np.empty(math.prod(self.shape), dtype)
+        with np.errstate(all="ignore"):
+            for block in blocks(self.shape):
+                part = self._basis.sides.part(block)
+                errors = Errors.between(part.actual, part.golden, self.dtype)
+                whole[block.span] = np.where(part.present, measure(part, errors), np.nan)
+        return whole.reshape(self.shape)
 
 
-def compare(
-    actual: object,
-    golden: object,
-    benchmark: object = None,
-    *,
-    standard: str | None = None,
-    tiling: object = None,
-    dtype: FormatLike | None = None,
-    k: int | None = None,
-) -> Comparison:
-    """Measure an output against a golden, and judge it by the Ascend precision standards.
-
-    Absent cells are left out. Where a dump's text lost bits, a value counts as the closest one
-    that prints the same, so print rounding is never a mismatch. An inf or NaN agrees only with
-    the same in the golden, or with a golden that overflows the output type.
-
-    Args:
-        actual: The device's output: an array, a masked array, a CPU torch tensor or a dump
-            record. Flat data and records take the golden's shape, which L1 and L0C records need.
-        golden: The reference, best in higher precision.
-        benchmark: The same computation in the same precision on a CPU or GPU. It adds the
-            standards "ratio_l0", "ratio_l1" and "ratio_l2".
-        standard: The one that decides `passed`: "exact", "mixed_tolerance", "mere_mare",
-            "dual_hundredth", "dual_thousandth", "dual_ten_thousandth", "verify_result",
-            "verify_result_strict", "close", "catlass", "ulp", "cosine", "one_code" or a ratio.
-            The default is "ratio_l1" with a benchmark, else "mixed_tolerance"; "one_code" for
-            8-bit types that it does not cover, and "exact" for the rest.
-        tiling: A Tiling or Schedule. It draws the tile grid and names each element's cores.
-        dtype: The type whose limits apply, if not that of `actual`. "hf32" has its own.
-        k: The matmul's K, which "catlass" needs. A tiling gives it too.
-
-    Returns:
-        A `Comparison`, true if it passed. `.checks` has the verdict of every standard.
-
-    Example:
-        >>> compare(np.float16([1, 2, 3]), np.array([1, 2, 3.5])).passed
-        False
-    """
-    schedule = _schedule(tiling)
-    shape = _common_shape(actual, golden, schedule)
-    if len(shape) == 1:
-        check_same_order(actual, golden, benchmark)
-    got, wanted = observe(actual, "actual", shape), observe(golden, "golden", shape)
-    other = None if benchmark is None else observe(benchmark, "benchmark", shape)
-    sides = [side for side in (got, wanted, other) if side is not None]
-    present = np.logical_and.reduce([side.present for side in sides])
-    if not present.any():
-        raise AscvizError("No element is present on every side, so there is nothing to compare.")
-    format = got.format if dtype is None else get_format(dtype)
-    if k is not None:
-        k = check_int("k", k)
-    elif schedule:
-        k = schedule.k
-
+def elements_at(
+    sides: Sides, places: Array, format: Format, schedule: Schedule | None
+) -> tuple[Element, ...]:
+    """The elements at these flat places."""
+    actual, golden = sides.actual[places], sides.golden[places]
     with np.errstate(all="ignore"):
-        errors = Errors.between(got, wanted, present, format)
-        others = Errors.between(other, wanted, present, format) if other else None
-        # An infinite error in the benchmark would excuse any error in the output.
-        checks = judge(Evidence(errors, others.finite() if others else None, k))
-        metrics = errors.metrics, others.metrics if others else None
-    error, ulps = _spread(errors.absolute, present), _spread(errors.ulps, present)
-    worst = tuple(
-        Element(
-            at,
-            float(got.values[at]),
-            float(wanted.values[at]),
-            float(error[at]),
-            float(ulps[at]),
-            schedule.block_at(*at).cores if schedule else (),
-        )
-        for at in largest(error, WORST_LISTED)
-    )
-    result = Comparison(
-        usual_standard(checks),
-        checks,
-        *metrics,
-        worst,
-        got.values.copy(),
-        wanted.values.copy(),
-        error,
-        ulps,
-        format,
-        schedule,
-        (*limitations(present, *sides), *_widening(got, wanted, format)),
-    )
-    return result if standard is None else result.under(standard)
-
-
-def largest(values: Array, count: int) -> list[tuple[int, ...]]:
-    """Where the largest positive values are, the largest first."""
-    flat = values.ravel()
-    places = np.flatnonzero(flat > 0)
-    if places.size > count:
-        places = np.sort(places[np.argpartition(flat[places], -count)[-count:]])
-    places = places[np.argsort(-flat[places], kind="stable")]
-    return [tuple(map(int, np.unravel_index(place, values.shape))) for place in places]
+        errors = Errors.between(actual, golden, format)
+        absent = np.where(actual.present & golden.present, 0, np.nan)
+        figures = actual.values, golden.values, errors.absolute + absent, errors.ulps + absent
+    found = []
+    for place, (got, wanted, error, ulps) in zip(places, np.transpose(figures).tolist(), strict=True):
+        at = tuple(map(int, np.unravel_index(place, sides.shape)))
+        cores = schedule.block_at(*at).cores if schedule else ()
+        found.append(Element(at, got, wanted, error, ulps, cores))
+    return tuple(found)
 
 
 def limitations(present: Array, *sides: Observed) -> tuple[str, ...]:
     """Sentences on absent cells and lost digits."""
+    slacks = [float(side.slack.max()) for side in sides if side.slack is not None]
+    return limit_notes(int(np.count_nonzero(present)), present.size, sum(slacks) if slacks else None)
+
+
+def limit_notes(present: int, size: int, slack: float | None) -> tuple[str, ...]:
+    """The same sentences from counts. `slack` is the most that printing can hide, if it was used."""
     notes = []
-    if absent := present.size - np.count_nonzero(present):
-        notes.append(f"{absent:,} of {present.size:,} cells are absent and were left out.")
-    slacks = [side.slack for side in sides if side.slack is not None]
-    if slacks:
+    if present < size:
+        notes.append(f"{size - present:,} of {size:,} cells are absent and were left out.")
+    if slack is not None:
         notes.append(
-            f"Printing lost bits, so equality cannot be proved: differences up to "
-            f"{sum(slack.max() for slack in slacks):.1g} are not counted. "
-            "A binary dump keeps every bit."
+            f"Printing lost bits, so equality cannot be proved: differences up to {slack:.1g} "
+            "are not counted. A binary dump keeps every bit."
         )
     return tuple(notes)
-
-
-def _widening(got: Observed, wanted: Observed, format: Format) -> tuple[str, ...]:
-    """A hint, if a 16-bit output is being held to the limits of the type that it was widened to."""
-    half = widened_from(got.values, wanted.values) if format.bits >= 32 else None
-    if half is None or format.is_integer:
-        return ()
-    return (f'Every value fits {half}. If the device wrote that, pass dtype="{half}".',)
-
-
-def _schedule(tiling: object) -> Schedule | None:
-    if tiling is None or isinstance(tiling, Schedule):
-        return tiling
-    if isinstance(tiling, Tiling):
-        return build_schedule(tiling)
-    raise AscvizError(f"tiling must be a Tiling or a Schedule, not {type(tiling).__name__}.")
-
-
-def _common_shape(actual: object, golden: object, schedule: Schedule | None) -> tuple[int, ...]:
-    if schedule:
-        return schedule.m, schedule.n
-    return max(shape_of(golden, "golden"), shape_of(actual, "actual"), key=len) or (1,)
-
-
-def _spread(values: Array, present: Array) -> Array:
-    if values.size == present.size:
-        return values.reshape(present.shape)
-    full = np.full(present.shape, np.nan)
-    full[present] = values
-    return full

@@ -3,6 +3,7 @@
 Definitions: opbase `ops_precision_standard`, and mindstudio-probe's API accuracy checker.
 """
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -44,9 +45,9 @@ class Metrics:
 
 @dataclass(frozen=True)
 class Errors:
-    """Flat arrays over the elements that are present on both sides.
+    """Flat arrays over a block of elements.
 
-    Where both hold the same inf or NaN, all three are 0. Where only one does, `absolute` is inf.
+    Where both sides hold the same inf or NaN, all are 0. Where only one does, `absolute` is inf.
     """
 
     actual: Array
@@ -56,15 +57,12 @@ class Errors:
     format: Format
 
     @classmethod
-    def between(
-        cls, actual: Observed, golden: Observed, present: Array, format: Format
-    ) -> "Errors":
+    def between(cls, actual: Observed, golden: Observed, format: Format) -> "Errors":
         wanted = golden.nearest(actual.values)
         if golden.slack is not None and actual.slack is not None:
             wanted = golden.nearest(actual.nearest(wanted))
         rounded = to_float64(cast(wanted, format))
-        sides = actual.nearest(rounded), wanted, rounded
-        got, wanted, rounded = (x.ravel() if present.all() else x[present] for x in sides)
+        got = actual.nearest(rounded)
         absolute = np.abs(got - wanted)
         if format.is_integer and not golden.format.is_integer:
             absolute = np.where(np.isfinite(wanted), np.abs(got - rounded), np.inf)
@@ -77,7 +75,9 @@ class Errors:
 
     def finite(self) -> "Errors":
         """Without the elements where only one side is inf or NaN."""
-        kept = np.isfinite(self.absolute)
+        return self.only(np.isfinite(self.absolute))
+
+    def only(self, kept: Array) -> "Errors":
         if kept.all():
             return self
         sides = self.actual, self.golden, self.rounded, self.absolute
@@ -101,43 +101,73 @@ class Errors:
     def ulps(self) -> Array:
         return self.absolute / self.step
 
-    @cached_property
+
+@dataclass
+class Totals:
+    """The running sums behind `Metrics`."""
+
+    compared: int = 0
+    finite: int = 0
+    above: int = 0
+    below: int = 0
+    max_abs: float = 0.0
+    mare: float = 0.0
+    max_ulp: float = 0.0
+    relative: float = 0.0
+    ulps: float = 0.0
+    error_squares: float = 0.0
+    actual_squares: float = 0.0
+    golden_squares: float = 0.0
+    products: float = 0.0
+
+    def add(self, errors: Errors) -> None:
+        self.compared += errors.absolute.size
+        errors = errors.finite()
+        self.finite += errors.absolute.size
+        self.above += count(errors.actual > errors.rounded)
+        self.below += count(errors.actual < errors.rounded)
+        self.max_abs = float(errors.absolute.max(initial=self.max_abs))
+        self.mare = float(errors.relative.max(initial=self.mare))
+        self.max_ulp = float(errors.ulps.max(initial=self.max_ulp))
+        self.relative += float(errors.relative.sum())
+        self.ulps += float(errors.ulps.sum())
+        self.error_squares += dot(errors.absolute, errors.absolute)
+        self.actual_squares += dot(errors.actual, errors.actual)
+        self.golden_squares += dot(errors.golden, errors.golden)
+        self.products += dot(errors.actual, errors.golden)
+
+    @property
     def metrics(self) -> Metrics:
-        finite, count = self.finite(), self.absolute.size
-        absolute, relative, ulps = finite.absolute, finite.relative, finite.ulps
-        above = np.count_nonzero(self.actual > self.rounded)
-        below = np.count_nonzero(self.actual < self.rounded)
+        non_finite, finite = self.compared - self.finite, max(self.finite, 1)
+        norms = math.sqrt(self.actual_squares), math.sqrt(self.golden_squares)
+        cosine = self.products / norms[0] / norms[1] if all(norms) else norms[0] == norms[1]
         return Metrics(
-            compared=count,
-            differing=int(above + below + count - absolute.size),
-            non_finite=count - absolute.size,
-            max_abs=float(absolute.max(initial=0)),
-            rmse=root_mean_square(absolute),
-            mere=mean(relative),
-            mare=float(relative.max(initial=0)),
-            mean_ulp=mean(ulps),
-            max_ulp=float(ulps.max(initial=0)),
-            cosine=_cosine(self.actual, self.golden),
-            balance=float(abs(above - below) / count),
+            compared=self.compared,
+            differing=self.above + self.below + non_finite,
+            non_finite=non_finite,
+            max_abs=self.max_abs,
+            rmse=math.sqrt(self.error_squares / finite),
+            mere=self.relative / finite,
+            mare=self.mare,
+            mean_ulp=self.ulps / finite,
+            max_ulp=self.max_ulp,
+            cosine=float(np.clip(float(cosine), -1, 1)),
+            balance=abs(self.above - self.below) / max(self.compared, 1),
         )
 
 
-def mean(values: Array) -> float:
-    """The mean, or 0 of nothing."""
-    return float(values.sum() / max(values.size, 1))
+def count(mask: Array) -> int:
+    return int(np.count_nonzero(mask))
 
 
 def share(mask: Array) -> float:
-    return float(np.count_nonzero(mask) / max(mask.size, 1))
+    return count(mask) / max(mask.size, 1)
+
+
+def dot(x: Array, y: Array) -> float:
+    return float(np.einsum("i,i", x, y))
 
 
 def root_mean_square(values: Array) -> float:
     flat = values.ravel()
-    return float(np.sqrt(np.einsum("i,i", flat, flat) / max(flat.size, 1)))
-
-
-def _cosine(x: Array, y: Array) -> float:
-    norms = root_mean_square(x), root_mean_square(y)
-    if not all(norms):
-        return float(norms[0] == norms[1])
-    return float(np.clip(np.einsum("i,i", x, y) / x.size / norms[0] / norms[1], -1, 1))
+    return math.sqrt(dot(flat, flat) / max(flat.size, 1))

@@ -1,20 +1,35 @@
-"""The precision standards, by name.
+"""The vendor's precision standards, by name.
 
-Sources: opbase `ops_precision_standard` (MERE, MARE, mixed tolerance), ops-test-kit
-`Precision_Comparison.md` (ratios, close, 8-bit outputs), mindstudio-probe 26.2.0 (ULP, dual
-rules), and the matmul samples of asc-devkit and CATLASS. The mixed tolerance's rtol, atol and cap
-were read from a fork of ops-test-kit, and another fork differs.
+Sources: opbase `ops_precision_standard` (MERE, MARE, mixed tolerance), ops-test-kit (ratios, close,
+8-bit outputs, the mixed tolerance's cap), mindstudio-probe 26.2.0 (ULP, dual rules), and the
+matmul samples of asc-devkit and CATLASS. Where a checker's code and its prose differ, the code wins.
 """
 
+import math
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from ...hardware import Array, cast, ulp_distance
-from .metrics import Errors, mean, root_mean_square, share
+from ...hardware import Array, Format, cast, ulp_distance
+from .metrics import RELATIVE_EPSILON, Errors, Totals, count, dot
+
+ROW_SCALED = "row_scaled"
+STANDARDS = (
+    *(ROW_SCALED, "exact", "mixed_tolerance", "mere_mare"),
+    *("dual_hundredth", "dual_thousandth", "dual_ten_thousandth"),
+    *("verify_result", "verify_result_strict", "close", "catlass", "ulp", "cosine", "one_code"),
+    *("ratio_l0", "ratio_l1", "ratio_l2"),
+)
+_DUAL = {"dual_hundredth": 1e-2, "dual_thousandth": 1e-3, "dual_ten_thousandth": 1e-4}
+_CLOSE = {"float16": 1e-3, "bfloat16": 1e-3, "float32": 1e-4}
+# For each type: a number of ULP, and the share of elements that may be further off.
+_ULP = {"float16": (1, 0.001), "bfloat16": (1, 0.001), "float32": (32, 0.05)}
+# The limits on MARE, and on MERE and RMSE.
+_RATIOS = {"ratio_l0": (10, 2), "ratio_l1": (5, 1.5), "ratio_l2": (2, 1.2)}
 
 
 @dataclass(frozen=True)
@@ -37,6 +52,7 @@ class Limits(NamedTuple):
     cap: float
 
 
+
 LIMITS = {
     "float16": Limits(2**-10, 2**-11, 2**-16, 2**-9, 2**-9, 0.1),
     "bfloat16": Limits(2**-7, 2**-8, 2**-16, 2**-6, 2**-6, 1),
@@ -47,162 +63,165 @@ LIMITS = {
 }
 
 
-@dataclass(frozen=True)
-class Evidence:
-    """What a standard may look at."""
+class Rule(NamedTuple):
+    """A standard that lets a share of the elements be past an allowed error."""
 
-    errors: Errors
-    benchmark: Errors | None
-    k: int | None
-
-    @property
-    def limits(self) -> Limits | None:
-        return LIMITS.get(self.errors.format.name)
-
-    @cached_property
-    def ratios(self) -> tuple[float, ...] | None:
-        """MARE, MERE, RMSE and bad small values, each over the benchmark's."""
-        if self.benchmark is None or self.limits is None:
-            return None
-        *ours, our_count = _ratio_terms(self.errors, self.limits)
-        *theirs, their_count = _ratio_terms(self.benchmark, self.limits)
-        ratios = [x / y if y else np.inf if x else 0.0 for x, y in zip(ours, theirs, strict=True)]
-        return (*ratios, our_count / max(their_count, 1))
+    allowed: Callable[[Errors], Array]
+    share: float
+    what: str
 
 
-# A verdict and its detail, or None where the standard does not apply.
-Outcome = tuple[bool, str] | None
+def element_rules(format: Format, k: int | None) -> dict[str, Rule]:
+    """The standards that apply to this type and allow each element an error."""
+    is_bfloat16 = format.name == "bfloat16"
+    epsilon = 2**-8 if is_bfloat16 else RELATIVE_EPSILON
+    rules = {
+        name: Rule(partial(_linear, x, x * epsilon), x, f"are off by over {100 * x:g}%")
+        for name, x in _DUAL.items()
+    }
+    rules["verify_result"] = _is_close(1e-3, 1e-3, 1e-3)
+    rules["verify_result_strict"] = _is_close(1e-6, 1e-9, 1e-4)
+    if limits := LIMITS.get(format.name):
+        rules["mixed_tolerance"] = _is_close(limits.rtol, limits.atol, 0.01)
+    if format.name in _CLOSE:
+        rules["close"] = _is_close(_CLOSE[format.name], 1e-8, _CLOSE[format.name])
+        steps, most = _ULP[format.name]
+        rules["ulp"] = Rule(lambda errors: steps * errors.step, most, f"are over {steps} ULP")
+    if k is not None and not format.is_integer:
+        rtol, floor = (2**-7, 2**-8) if is_bfloat16 else (2**-8, 1)
+        rtol *= 1 if k < 2048 else 2
+        what = f"miss {rtol:.3g} x max({floor:.3g}, |golden|)"
+        rules["catlass"] = Rule(lambda errors: rtol * np.maximum(floor, errors.magnitude), 0, what)
+    return rules
 
 
-def _at_most(failing: Array, limit: float, what: str) -> tuple[bool, str]:
-    found = share(failing)
-    return found <= limit, f"{100 * found:.3g}% of elements {what} (limit {100 * limit:g}%)"
+def _is_close(rtol: float, atol: float, most: float) -> Rule:
+    return Rule(partial(_linear, rtol, atol), most, f"miss rtol {rtol:.3g}, atol {atol:.3g}")
 
 
-def _exact(evidence: Evidence) -> Outcome:
-    metrics = evidence.errors.metrics
-    return not metrics.differing, f"{metrics.differing:,} of {metrics.compared:,} elements differ"
+def _linear(rtol: float, atol: float, errors: Errors) -> Array:
+    return atol + rtol * errors.magnitude
 
 
-def _dual(limit: float, evidence: Evidence) -> Outcome:
-    return _at_most(evidence.errors.relative > limit, limit, f"are off by over {100 * limit:g}%")
+@dataclass
+class RatioTerms:
+    """What the ratio standards measure on the output, and again on the benchmark."""
+
+    limits: Limits
+    large: int = 0
+    mare: float = 0.0
+    relative: float = 0.0
+    squares: float = 0.0
+    bad_small: int = 0
+
+    def add(self, errors: Errors) -> None:
+        small = (errors.magnitude < self.limits.small_value) & np.isfinite(errors.absolute)
+        relative, absolute = errors.relative[~small], errors.absolute[~small]
+        self.large += absolute.size
+        self.mare = float(relative.max(initial=self.mare))
+        self.relative += float(relative.sum())
+        self.squares += dot(absolute, absolute)
+        self.bad_small += count(errors.absolute[small] > self.limits.small_error)
+
+    def over(self, other: "RatioTerms") -> dict[str, float]:
+        """The test kit never divides by less than the type's limit for small values."""
+        ours, theirs, floor = self._figures(), other._figures(), self.limits.small_value
+        ratios = {name: ours[name] / max(theirs[name], floor) for name in ours}
+        return ratios | {"small values": self.bad_small / max(other.bad_small, 1)}
+
+    def _figures(self) -> dict[str, float]:
+        size = max(self.large, 1)
+        return {
+            "MARE": self.mare,
+            "MERE": self.relative / size,
+            "RMSE": math.sqrt(self.squares / size),
+        }
 
 
-def _mere_mare(evidence: Evidence) -> Outcome:
-    if evidence.limits is None:
-        return None
-    found, limit = evidence.errors.metrics, evidence.limits.mere
-    mare = np.inf if found.non_finite else found.mare
-    return found.mere < limit and mare < 10 * limit, (
-        f"MERE {found.mere:.3g} (limit {limit:.3g}), MARE {mare:.3g} (limit {10 * limit:.3g})"
-    )
+class Tally:
+    """Counts what the standards need, a block at a time, and then gives their verdicts."""
 
+    def __init__(self, format: Format, k: int | None) -> None:
+        self.output, self.benchmark = Totals(), Totals()
+        self._format, self._limits = format, LIMITS.get(format.name)
+        self._rules = element_rules(format, k)
+        self._has_codes = format.bits <= 8 and format.name != "bool"
+        self._misses: Counter[str] = Counter()
+        self._terms = [RatioTerms(self._limits) for _ in range(2) if self._limits]
 
-def _is_close(rtol: float, atol: float, limit: float, evidence: Evidence) -> tuple[bool, str]:
-    failing = evidence.errors.absolute > atol + rtol * evidence.errors.magnitude
-    return _at_most(failing, limit, f"miss rtol {rtol:.3g}, atol {atol:.3g}")
+    def add(self, errors: Errors, benchmark: Errors | None) -> None:
+        self.output.add(errors)
+        for name, rule in self._rules.items():
+            self._misses[name] += count(errors.absolute > rule.allowed(errors))
+        if self._limits:
+            self._misses["cap"] += count(errors.absolute > self._cap(self._limits))
+        if self._has_codes:
+            codes = (cast(side, self._format) for side in (errors.actual, errors.rounded))
+            apart = (ulp_distance(*codes) > 1) | np.isinf(errors.absolute)
+            self._misses["one_code"] += count(apart)
+        if benchmark is None:
+            return
+        self.benchmark.add(benchmark)
+        # An infinite error in the benchmark would excuse any error in the output.
+        benchmark = benchmark.finite()
+        for terms, side in zip(self._terms, (errors, benchmark), strict=False):
+            terms.add(side)
+        if rule_in_ulp := self._rules.get("ulp"):
+            beyond = benchmark.absolute > rule_in_ulp.allowed(benchmark)
+            self._misses["benchmark's ulp"] += count(beyond)
 
+    def checks(self) -> dict[str, Check]:
+        """The verdict of every standard that applies."""
+        found, limits = self.output.metrics, self._limits
+        verdicts = {name: self._at_most(name, x.share, x.what) for name, x in self._rules.items()}
+        differ = f"{found.differing:,} of {found.compared:,} elements differ"
+        verdicts["exact"] = not found.differing, differ
+        cosine = math.nan if found.non_finite else found.cosine
+        verdicts["cosine"] = cosine >= 0.99, f"cosine {cosine:.8g} (at least 0.99)"
+        if self._format.is_integer:
+            verdicts["catlass"] = verdicts["exact"]
+        if self._has_codes:
+            most = 0 if self._format.is_integer else 0.001
+            verdicts["one_code"] = self._at_most("one_code", most, "are over one code away")
+        if "ulp" in verdicts:
+            verdicts["ulp"] = self._ulp(self._rules["ulp"])
+        if limits:
+            (passed, detail), capped = verdicts["mixed_tolerance"], self._misses["cap"]
+            detail += f"; {capped:,} are off by over {self._cap(limits):g}"
+            verdicts["mixed_tolerance"] = passed and not capped, detail
+            verdicts["mere_mare"] = self._mere_mare(limits.mere)
+        if limits and self.benchmark.compared:
+            verdicts |= {name: self._ratio(*most) for name, most in _RATIOS.items()}
+        return {name: Check(name, *verdicts[name]) for name in STANDARDS if name in verdicts}
 
-def _mixed_tolerance(evidence: Evidence) -> Outcome:
-    errors, limits = evidence.errors, evidence.limits
-    if limits is None:
-        return None
-    passed, detail = _is_close(limits.rtol, limits.atol, 0.01, evidence)
-    large = errors.absolute > limits.cap
-    beyond = np.count_nonzero(large & ((errors.ulps > 32) | (errors.golden == 0)))
-    return passed and not beyond, f"{detail}; {beyond:,} are past both {limits.cap:g} and 32 ULP"
+    def _cap(self, limits: Limits) -> float:
+        """The test kit takes its 32 ULP at 1.0, whatever the element's size."""
+        return max(limits.cap, 32 * 2.0**-self._format.fraction_bits)
 
+    def _at_most(self, name: str, limit: float, what: str) -> tuple[bool, str]:
+        found = self._misses[name] / self.output.compared
+        return found <= limit, f"{100 * found:.3g}% of elements {what} (limit {100 * limit:.3g}%)"
 
-def _close(evidence: Evidence) -> Outcome:
-    limit = {"float16": 1e-3, "bfloat16": 1e-3, "float32": 1e-4}.get(evidence.errors.format.name)
-    return None if limit is None else _is_close(limit, 1e-8, limit, evidence)
+    def _ulp(self, rule: Rule) -> tuple[bool, str]:
+        limit = max(rule.share, self._misses["benchmark's ulp"] / max(self.benchmark.finite, 1))
+        passed = self._misses["ulp"] / self.output.compared < limit
+        _, detail = self._at_most("ulp", limit, rule.what)
+        if self._format.name != "float32":
+            return passed, detail
+        found = self.output.metrics
+        mean = math.inf if found.non_finite else found.mean_ulp
+        return passed or mean < 64, f"{detail}, or mean {mean:.3g} ULP (limit 64)"
 
+    def _mere_mare(self, limit: float) -> tuple[bool, str]:
+        found = self.output.metrics
+        mare = math.inf if found.non_finite else found.mare
+        return found.mere < limit and mare < 10 * limit, (
+            f"MERE {found.mere:.3g} (limit {limit:.3g}), MARE {mare:.3g} (limit {10 * limit:.3g})"
+        )
 
-def _catlass(evidence: Evidence) -> Outcome:
-    errors = evidence.errors
-    if errors.format.is_integer:
-        return _exact(evidence)
-    if evidence.k is None:
-        return None
-    rtol, floor = (2**-7, 2**-8) if errors.format.name == "bfloat16" else (2**-8, 1)
-    rtol *= 1 if evidence.k < 2048 else 2
-    failing = errors.absolute > rtol * np.maximum(floor, errors.magnitude)
-    return _at_most(failing, 0, f"miss {rtol:.3g} x max({floor:.3g}, |golden|)")
-
-
-def _ulp(evidence: Evidence) -> Outcome:
-    errors, name = evidence.errors, evidence.errors.format.name
-    if name not in ("float16", "bfloat16", "float32"):
-        return None
-    steps, limit = (32, 0.05) if name == "float32" else (1, 0.001)
-    if evidence.benchmark is not None:
-        limit = max(limit, share(evidence.benchmark.ulps > steps))
-    found, average = share(errors.ulps > steps), mean(errors.ulps)
-    detail = f"{100 * found:.3g}% of elements are over {steps} ULP (limit {100 * limit:.3g}%)"
-    if name == "float32":
-        return found < limit or average < 64, f"{detail}, or mean {average:.3g} ULP (limit 64)"
-    return found < limit, detail
-
-
-def _cosine(evidence: Evidence) -> Outcome:
-    found = evidence.errors.metrics
-    cosine = np.nan if found.non_finite else found.cosine
-    return cosine >= 0.99, f"cosine {cosine:.8g} (at least 0.99)"
-
-
-def _one_code(evidence: Evidence) -> Outcome:
-    errors, format = evidence.errors, evidence.errors.format
-    if format.bits > 8 or format.name == "bool":
-        return None
-    codes = ulp_distance(cast(errors.actual, format), cast(errors.rounded, format))
-    failing = (codes > 1) | np.isinf(errors.absolute)
-    return _at_most(failing, 0 if format.is_integer else 0.001, "are over one code away")
-
-
-def _ratio_terms(errors: Errors, limits: Limits) -> tuple[float, float, float, float]:
-    small = (errors.magnitude < limits.small_value) & np.isfinite(errors.absolute)
-    relative, absolute = errors.relative[~small], errors.absolute[~small]
-    bad = np.count_nonzero(errors.absolute[small] > limits.small_error)
-    return float(relative.max(initial=0)), mean(relative), root_mean_square(absolute), float(bad)
-
-
-def _ratio(mare_limit: float, mean_limit: float, evidence: Evidence) -> Outcome:
-    if evidence.ratios is None:
-        return None
-    names, limits = ("MARE", "MERE", "RMSE", "small values"), (mare_limit, *[mean_limit] * 2, 2)
-    rows = list(zip(names, evidence.ratios, limits, strict=True))
-    return all(ratio <= limit for _, ratio, limit in rows), ", ".join(
-        f"{name} {ratio:.3g}x (limit {limit:g})" for name, ratio, limit in rows
-    )
-
-
-_RULES: dict[str, Callable[[Evidence], Outcome]] = {
-    "exact": _exact,
-    "mixed_tolerance": _mixed_tolerance,
-    "mere_mare": _mere_mare,
-    "dual_hundredth": partial(_dual, 1e-2),
-    "dual_thousandth": partial(_dual, 1e-3),
-    "dual_ten_thousandth": partial(_dual, 1e-4),
-    "verify_result": partial(_is_close, 1e-3, 1e-3, 1e-3),
-    "verify_result_strict": partial(_is_close, 1e-6, 1e-9, 1e-4),
-    "close": _close,
-    "catlass": _catlass,
-    "ulp": _ulp,
-    "cosine": _cosine,
-    "one_code": _one_code,
-    "ratio_l0": partial(_ratio, 10, 2),
-    "ratio_l1": partial(_ratio, 5, 1.5),
-    "ratio_l2": partial(_ratio, 2, 1.2),
-}
-STANDARDS = tuple(_RULES)
-
-
-def judge(evidence: Evidence) -> dict[str, Check]:
-    """The verdict of every standard that applies."""
-    outcomes = {name: rule(evidence) for name, rule in _RULES.items()}
-    return {name: Check(name, bool(x[0]), x[1]) for name, x in outcomes.items() if x is not None}
-
-
-def usual_standard(checks: dict[str, Check]) -> str:
-    """The standard that the vendor's test kit would pick among those that apply."""
-    return next(x for x in ("ratio_l1", "mixed_tolerance", "one_code", "exact") if x in checks)
+    def _ratio(self, mare_limit: float, mean_limit: float) -> tuple[bool, str]:
+        ratios = self._terms[0].over(self._terms[1])
+        limits = {"MARE": mare_limit, "MERE": mean_limit, "RMSE": mean_limit, "small values": 2}
+        return all(ratios[name] <= most for name, most in limits.items()), ", ".join(
+            f"{name} {ratios[name]:.3g}x (limit {most:g})" for name, most in limits.items()
+        )

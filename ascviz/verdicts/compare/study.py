@@ -1,0 +1,133 @@
+"""`av.compare`."""
+
+import math
+
+import numpy as np
+
+from ...errors import AscvizError, check_flag, check_int
+from ...hardware import FormatLike, get_format
+from ...schedule import Schedule, build_schedule
+from ...tiling import Tiling
+from .blocks import Sides
+from .comparison import Basis, Comparison, elements_at, limit_notes
+from .judging import excess_over, survey
+from .observed import check_same_order, shape_of, stored
+from .precision import coarser_type
+from .standards import ROW_SCALED
+from .tolerance import RTOL, Tolerance, column_factors
+
+# A result copies its sides, since callers reuse their buffers, but only up to this many bytes for
+# each element. A side that it shares can change the picture later, never the verdict.
+_COPIED_BYTES = 12
+
+
+def compare(
+    actual: object,
+    golden: object,
+    benchmark: object = None,
+    *,
+    standard: str | None = None,
+    tiling: object = None,
+    dtype: FormatLike | None = None,
+    k: int | None = None,
+    partial: bool = False,
+) -> Comparison:
+    """Measure an output against a golden, and say whether it passes.
+
+    By default every element must be within a tolerance that follows the size of its row in the
+    golden, so the verdict is the same at any scale. Where a dump's text lost bits, a value counts
+    as the closest one that prints the same. An inf or NaN agrees only with the same in the golden,
+    or with a golden that overflows the output type.
+
+    Args:
+        actual: The device's output: an array, a masked array, a CPU torch tensor or a dump
+            record. Flat data and records take the golden's shape, which L1 and L0C records need.
+        golden: The reference, best in higher precision.
+        benchmark: The same computation in the same precision on a CPU or GPU. The output may
+            then be twice as far off as it is. It also adds the three ratio standards.
+        standard: The default is "row_scaled", or "exact" for integers and 4-bit types. The
+            vendor's are "mixed_tolerance", "mere_mare", "dual_hundredth", "dual_thousandth",
+            "dual_ten_thousandth", "verify_result", "verify_result_strict", "close", "catlass",
+            "ulp", "cosine", "one_code", "ratio_l0", "ratio_l1" and "ratio_l2".
+        tiling: A Tiling or Schedule. It draws the tile grid and names each element's cores.
+        dtype: The type whose limits apply. "hf32" has its own. Without it, they are the output's,
+            and "row_scaled" takes a coarser type that either side has or was widened from.
+        k: The matmul's K, which "catlass" needs. A tiling gives it too.
+        partial: Let a pass leave out absent cells. Otherwise they make it inconclusive.
+
+    Returns:
+        A `Comparison`, true if it passed. `.checks` has the verdict of every standard.
+
+    Example:
+        >>> compare(np.float16([1, 2, 3]), np.array([1, 2, 3.5])).outcome
+        'fail'
+    """
+    schedule, partial = _schedule(tiling), check_flag("partial", partial)
+    sides = _sides(actual, golden, benchmark, _common_shape(actual, golden, schedule))
+    format = sides.actual.format if dtype is None else get_format(dtype)
+    if k is not None:
+        k = check_int("k", k)
+    elif schedule:
+        k = schedule.k
+
+    with np.errstate(all="ignore"):
+        tolerance = coarser = None
+        if format.name in RTOL:
+            # Only values that were rounded to a type get the room that its subnormals need.
+            was_rounded = format == sides.actual.format or sides.actual.fits(format)
+            grain = format if was_rounded else sides.actual.format
+            tolerance = Tolerance(format, grain, column_factors(sides))
+        found = survey(sides, format, k, tolerance)
+        if not found.tally.output.compared:
+            raise AscvizError("No element is present on every side, so there is nothing to compare.")
+        if tolerance and found.excess and found.excess.beyond and dtype is None:
+            coarser = coarser_type(sides)
+        if tolerance and coarser:
+            tolerance = Tolerance(coarser.format, coarser.format, tolerance.columns)
+            found.excess = excess_over(sides, tolerance)
+
+    excess, tally = found.excess, found.tally
+    result = Comparison(
+        standard=ROW_SCALED if excess else "exact",
+        checks=found.checks(),
+        metrics=tally.output.metrics,
+        benchmark=None if benchmark is None else tally.benchmark.metrics,
+        worst=elements_at(sides, found.worst.places, format, schedule),
+        furthest=elements_at(sides, excess.furthest.places, excess.tolerance.format, schedule)
+        if excess
+        else (),
+        dtype=format,
+        schedule=schedule,
+        partial=partial,
+        notes=limit_notes(tally.output.compared, math.prod(sides.shape), found.slack),
+        _basis=Basis(sides, tolerance, k, coarser, excess.blurred if excess else 0),
+    )
+    return result if standard is None else result.under(standard)
+
+
+def _sides(actual: object, golden: object, benchmark: object, shape: tuple[int, ...]) -> Sides:
+    if len(shape) == 1:
+        check_same_order(actual, golden, benchmark)
+    given = {"actual": actual, "golden": golden}
+    if benchmark is not None:
+        given["benchmark"] = benchmark
+    sides, held = [], 0
+    for name, source in given.items():
+        side = stored(source, name, shape)
+        held += side.array.itemsize
+        sides.append(side.flat(copy=held <= _COPIED_BYTES))
+    return Sides(shape, *sides)
+
+
+def _schedule(tiling: object) -> Schedule | None:
+    if tiling is None or isinstance(tiling, Schedule):
+        return tiling
+    if isinstance(tiling, Tiling):
+        return build_schedule(tiling)
+    raise AscvizError(f"tiling must be a Tiling or a Schedule, not {type(tiling).__name__}.")
+
+
+def _common_shape(actual: object, golden: object, schedule: Schedule | None) -> tuple[int, ...]:
+    if schedule:
+        return schedule.m, schedule.n
+    return max(shape_of(golden, "golden"), shape_of(actual, "actual"), key=len) or (1,)

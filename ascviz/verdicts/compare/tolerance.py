@@ -1,0 +1,176 @@
+"""The default standard: a tolerance that follows the size of each row of the golden.
+
+An element may be off by one ULP plus rtol x (|golden| + scale). The scale is there because a sum
+that cancels keeps the rounding errors of its terms, and its neighbours show how large those are.
+It comes from the golden alone, so a wrong output never widens it.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from ...hardware import Array, Format, ulp
+from .blocks import Block, Part, Sides, blocks, has_rows
+from .metrics import Errors
+
+# Four ULP of 1.0 in the 16-bit types, which leaves room for rounded intermediates and atomic adds.
+# float32's admits a long sequential sum but not HF32. 8-bit outputs are computed in 16 or more.
+RTOL = {
+    "float16": 2**-8,
+    "bfloat16": 2**-5,
+    "float32": 2**-13,
+    "float64": 2**-40,
+    "hf32": 2**-8,
+    "float8_e4m3fn": 2**-5,
+    "float8_e5m2": 2**-5,
+    "hifloat8": 2**-5,
+}
+# Rounding reaches the tolerance only in its tail, so a row's RMS must stay this many times lower.
+ROW_MARGIN = 4
+# An output may be this many times as far off as the benchmark, but a bad benchmark excuses no
+# more than this rtol.
+_BENCHMARK_MARGIN, _WIDEST_RTOL = 2, 0.25
+# Fewer values than this may all be small by chance. Less likely than `_CHANCE` is not by chance.
+_ENOUGH, _CHANCE = 16, 1e-9
+# Attention masks fill scores with -10,000 or less. Such a fill says nothing of its neighbours.
+_MASK_FILL = -9000.0
+_SAMPLED_ROWS = 31
+_MEDIAN_OF_NORMAL = 0.675
+# A column's scale is at most this many times its largest value.
+_COLUMN_MARGIN = 8
+
+
+class Shares(NamedTuple):
+    """A block's errors over their tolerance, where above 1 fails.
+
+    Attributes:
+        values: Flat. 0 for absent cells.
+        drifting: How many rows are off as a whole. Their tolerance is `ROW_MARGIN` times less.
+        blurred: How many values lost more than their tolerance in printing.
+    """
+
+    values: Array
+    drifting: int
+    blurred: int
+
+
+@dataclass(frozen=True, eq=False)
+class Tolerance:
+    """The default standard for one golden.
+
+    Attributes:
+        format: The type whose precision is asked for.
+        grain: The type whose ULP is allowed on top.
+        columns: A factor on the scale for each column.
+    """
+
+    format: Format
+    grain: Format
+    columns: Array | float
+
+    @property
+    def rtol(self) -> float:
+        return RTOL[self.format.name]
+
+    def shares(self, part: Part, errors: Errors) -> Shares:
+        """`errors` are those of the part's output, in any type."""
+        block = part.block
+        scales, typical = row_scales(_magnitudes(block, part.golden.values))
+        # A row of zeros has no scale of its own. It may hold what float32 leaves on cancelling.
+        scales[scales == 0] = typical * min(1.0, RTOL["float32"] / self.rtol)
+        if errors.format != self.grain:
+            errors = Errors.between(part.actual, part.golden, self.grain)
+        allowed = block.folded(errors.magnitude) + scales[:, None] * self.columns
+        allowed *= self.rtol
+        allowed += block.folded(np.where(errors.golden == 0, ulp(0.0, self.grain), errors.step))
+        if part.benchmark is not None:
+            theirs = Errors.between(part.benchmark, part.golden, self.grain)
+            allowed *= self._widening(_over(allowed, theirs, part.present))[:, None]
+        shares = _over(allowed, errors, part.present)
+        drifting = _drift(shares) > 1
+        shares[drifting] *= ROW_MARGIN
+        slacks = [side.slack for side in (part.actual, part.golden) if side.slack is not None]
+        blurred = 0
+        if slacks and typical:
+            hidden = block.folded(sum(slacks) * part.present) > allowed
+            blurred = int(np.count_nonzero(hidden[part.golden.values.reshape(hidden.shape) != 0]))
+        return Shares(shares.ravel(), int(np.count_nonzero(drifting)), blurred)
+
+    def _widening(self, theirs: Array) -> Array:
+        """For each row, a factor from the benchmark's shares. It may be lucky in a few rows."""
+        theirs[np.isinf(theirs)] = 0
+        need = np.maximum(theirs.max(1), _drift(theirs, cap=math.inf))
+        need = np.maximum(need, np.quantile(need, 0.99, method="lower"))
+        return np.asarray(np.clip(_BENCHMARK_MARGIN * need, 1, _WIDEST_RTOL / self.rtol))
+
+
+def _over(allowed: Array, errors: Errors, present: Array) -> Array:
+    counted = present & ((errors.actual != errors.rounded) | np.isinf(errors.absolute))
+    return np.asarray(np.where(counted, errors.absolute, 0.0).reshape(allowed.shape) / allowed)
+
+
+def _drift(shares: Array, cap: float = 1.0) -> Array:
+    """Each row's RMS share over its limit. The cap and the 1 keep one element from deciding it."""
+    capped = np.minimum(shares, cap)
+    limit = 1 + shares.shape[1] / ROW_MARGIN**2
+    return np.asarray(np.sqrt(np.einsum("ij,ij->i", capped, capped) / limit))
+
+
+def _magnitudes(block: Block, golden: Array) -> Array:
+    """|golden| in rows, with 0 for what says nothing of size: inf, NaN and a mask's fill."""
+    values = block.folded(golden)
+    if not _MASK_FILL < values.min() <= values.max() < math.inf:
+        values = np.where(np.isfinite(values), values, 0.0)
+        fill = values <= np.minimum(0.99 * values.min(1, keepdims=True), _MASK_FILL)
+        # A fill repeats, and dwarfs the rest.
+        rest = np.abs(np.where(fill, 0.0, values)).max(1, keepdims=True)
+        values[fill & (values < -100 * rest) & (rest > 0)] = 0
+    return np.abs(values)
+
+
+def row_scales(magnitudes: Array) -> tuple[Array, float]:
+    """The usual size of each row's non-zero values, and the median of those.
+
+    It is their RMS, unless a few outliers make up most of that: a mean of square roots is little
+    moved by them.
+    """
+    counts = np.maximum(np.count_nonzero(magnitudes, axis=1), 1)
+    rms = np.sqrt(np.einsum("ij,ij->i", magnitudes, magnitudes) / counts)
+    scales = np.minimum(rms, 2 * (np.sqrt(magnitudes).sum(1) / counts) ** 2)
+    return lifted(scales, counts)
+
+
+def lifted(scales: Array, counts: Array | int) -> tuple[Array, float]:
+    """Raise to the median the scales that rest on so few values that chance may explain them."""
+    positive = np.sort(scales[scales > 0])
+    typical = float(positive[(len(positive) - 1) // 2]) if len(positive) else 0.0
+    by_chance = (counts < _ENOUGH) & (scales >= typical * _CHANCE ** (1 / counts))
+    return np.where(by_chance, np.maximum(scales, typical), scales), typical
+
+
+def column_factors(sides: Sides) -> Array | float:
+    """How each column's size stands to that of its rows, from a sample of rows.
+
+    An outlier channel gets more room, and a channel that is small throughout gets less.
+    """
+    width, rows = sides.shape[-1], math.prod(sides.shape[:-1])
+    if not has_rows(sides.shape) or rows < 3 or width < 2:
+        return 1.0
+    picked = np.linspace(0, rows - 1, min(rows, _SAMPLED_ROWS)).astype(int)
+    sample = np.empty((len(picked), width), np.float32)
+    for top, height, _ in blocks(sample.shape):
+        chosen = np.s_[top // width : top // width + height]
+        golden = sides.golden[(picked[chosen, None] * width + np.arange(width)).ravel()].values
+        sizes = _magnitudes(Block(0, height, width), golden)
+        scales = row_scales(sizes)[0][:, None]
+        relative = np.divide(sizes, scales, np.zeros_like(sizes), where=scales > 0)
+        sample[chosen] = np.copysign(relative, golden.reshape(sizes.shape))
+    above, below = sample.max(0), -sample.min(0)
+    # A column of one sign, or with zeros, may be small only because an activation squashed it.
+    is_plain = (above > 0) & (below > 0) & sample.all(0) & (len(picked) >= _ENOUGH)
+    np.abs(sample, out=sample).sort(0)
+    factors = np.maximum(sample[(len(picked) - 1) // 2] / _MEDIAN_OF_NORMAL / 2, 1)
+    ceilings = np.where(is_plain, _COLUMN_MARGIN * np.maximum(above, below), np.inf)
+    return np.asarray(np.minimum(factors, ceilings))
