@@ -1,65 +1,76 @@
 """`ascviz compare`."""
 
+import math
 from argparse import Namespace
 from dataclasses import replace
 
 from ..dump import Dump, Record, stitch
+from ..errors import Argument, AscvizError
 from ..hardware import Array
-from ..verdicts.compare import Comparison, compare
+from ..verdicts.compare import compare
 from .arguments import Input
 from .inputs import given_tiling, only_record, read_values, shaped
 from .report import Exit, Report
-from .terminal import table
 
-WORST = 5
+_TYPES_OF_WIDTH = {
+    1: ("int8", "an FP8 type"),
+    2: ("float16", "bfloat16"),
+    4: ("float32", "int32"),
+    8: ("float64", "int64"),
+}
 
 
 def run(args: Namespace) -> Report:
     tiling = given_tiling(args)
 
-    def side(source: Input, dtype: str | None, option: str, raw_only: bool) -> Array | Record:
+    def read(source: Input, dtype: str | None, option: str, raw_only: bool) -> Array | Record:
         found = read_values(source, dtype, option, raw_only=raw_only)
         if isinstance(found, Dump) and len(found) > 1 and tiling is not None:
             return stitch(found, tiling)
-        values = only_record(found, source)
+        return only_record(found, source)
+
+    def in_shape(values: Array | Record, source: Input) -> Array | Record:
         if args.shape is None:
             return values
         if isinstance(values, Record):
             return replace(values, shape=args.shape)
         return shaped(values, args.shape, source)
 
-    actual = side(args.actual, args.dtype, "--dtype", False)
+    actual = read(args.actual, args.dtype, "--dtype", False)
     own_type = args.golden_dtype
-    golden = side(args.golden, own_type or args.dtype, "--golden-dtype", own_type is None)
-    benchmark = args.benchmark and side(args.benchmark, args.dtype, "--dtype", True)
+    golden = read(args.golden, own_type or args.dtype, "--golden-dtype", own_type is None)
+    benchmark = args.benchmark and read(args.benchmark, args.dtype, "--dtype", True)
+    shape = args.shape or (tiling and (tiling.m, tiling.n))
+    for values, other, source, argument in (
+        (golden, actual, args.golden, "golden_dtype"),
+        (actual, golden, args.actual, "dtype"),
+    ):
+        if not isinstance(values, Record) and (shape or not isinstance(other, Record)):
+            _check_width(values, math.prod(shape or other.shape or ()), source, argument)
     result = compare(
-        actual,
-        golden,
-        benchmark,
+        in_shape(actual, args.actual),
+        in_shape(golden, args.golden),
+        None if benchmark is None else in_shape(benchmark, args.benchmark),
         standard=args.standard,
         tiling=tiling,
         dtype=args.limits,
         k=args.k,
+        partial=getattr(args, "partial", False),
     )
-    status = Exit.PASS if result.passed else Exit.FAIL
-    report = Report(status, _lines(result), result.to_dict, [(result, {})])
-    return report.unless_partial(result.metrics.compared < result.error.size)
+    status = Exit[result.outcome.upper()]
+    return Report(status, result.report.splitlines(), result.to_dict, [(result, {})])
 
 
-def _lines(result: Comparison) -> list[str]:
-    m = result.metrics
-    lines = [
-        result.summary,
-        f"Largest error {m.max_abs:.3g} ({m.max_ulp:.3g} ULP at most), RMSE {m.rmse:.3g}, "
-        f"MERE {m.mere:.3g}, MARE {m.mare:.3g}, cosine {m.cosine:.8g}.",
-    ]
-    for verdict, passed in (("Passes", True), ("Fails", False)):
-        if names := [name for name, check in result.checks.items() if check.passed == passed]:
-            lines.append(f"{verdict}: {', '.join(names)}.")
-    if m.differing:
-        rows = [["element", "actual", "golden", "ULP", "cores" if result.schedule else ""]]
-        for x in result.worst[:WORST]:
-            figures = f"{x.actual:.9g}", f"{x.golden:.9g}", f"{x.ulp:.3g}"
-            rows.append([str(list(x.index)), *figures, " ".join(map(str, x.cores))])
-        lines += table(rows)
-    return lines
+def _check_width(values: Array, count: int, source: Input, argument: str) -> None:
+    """Raise if a flat file would hold `count` values in a type of another width."""
+    width, rest = divmod(values.nbytes, max(count, 1))
+    states_type = source.path.suffix in (".npy", ".npz", ".pt", ".safetensors")
+    if values.size == count or rest or width not in _TYPES_OF_WIDTH or states_type:
+        return
+    usual, other = _TYPES_OF_WIDTH[width]
+    raise AscvizError(
+        f"{source} has {values.size:,} {values.dtype} values, but {count:,} are needed. Its size "
+        f"fits {count:,} values of {usual} or {other}, so give its type, as in ",
+        Argument(argument, usual),
+        ". Otherwise, check that both files are whole.",
+    )

@@ -1,53 +1,82 @@
 """An output's errors under the tile grid, with each standard's verdict and the worst elements."""
 
+import math
+
 import numpy as np
 
 from ..errors import check_choice
 from ..hardware import FRACTAL, Array
 from ..render.model import Axis, Boxes, Heatmap, Layer, Panel, Picture, Points, Rules, Scale, bars
-from ..render.style import FAINT, INK, MUTED, ORANGE, SKY, Style
+from ..render.style import FAINT, INK, MUTED, ORANGE, SKY, YELLOW, Style
 from ..schedule import Schedule
-from ..verdicts.compare import Comparison
-from ..verdicts.compare.metrics import RELATIVE_EPSILON
+from ..verdicts.compare import RELATIVE_EPSILON, Comparison
 from ..verdicts.diagnose.grid import Grid
 from .dispatch import picture
 
-MEASURES = {"absolute": "absolute error", "relative": "relative error", "ulp": "error (ULP)"}
+MEASURES = {
+    "tolerance": "error over tolerance",
+    "absolute": "absolute error",
+    "relative": "relative error",
+    "ulp": "error (ULP)",
+}
 COLUMN, ROW = Axis("column of C"), Axis("row of C")
 UNMATCHED = Style("#00c2a0", "inf or NaN on one side only", "x")
-_VERDICTS = {True: Style(SKY, "passes"), False: Style(ORANGE, "fails")}
+_OUTCOMES = {"pass": SKY, "fail": ORANGE, "inconclusive": YELLOW}
+# Up to which share of the tolerance a cell has each look. Only a miss is warm.
+_BANDS = {
+    0: Style(FAINT, "no error"),
+    0.25: Style("#cfe5f5", "under 1/4 of the tolerance"),
+    1: Style("#8fc3e8", "within it"),
+    4: Style(ORANGE, "up to 4 times it"),
+    math.inf: Style("#a82448", "further off"),
+}
 
 
 @picture.register
 def comparison_picture(
-    result: Comparison, *, measure: str = "absolute", pool: str = "largest"
+    result: Comparison, *, measure: str = "tolerance", pool: str = "largest"
 ) -> Picture:
+    """`pool` is for the measures other than "tolerance", where a pixel shows its worst cell."""
     label = MEASURES[check_choice("measure", measure, MEASURES)]
-    errors = result.ulp if measure == "ulp" else result.error
-    if measure == "relative":
-        errors = errors / (np.abs(np.nan_to_num(result.golden)) + RELATIVE_EPSILON)
-    errors = as_matrix(errors)
-    scale = Scale(label, "heat", log=True, zero=Style(FAINT, "no error"))
-    places = [np.ravel_multi_index(x.index, result.error.shape) for x in result.worst]
-    rows, cols = np.divmod(np.array(places, int), errors.shape[1])
-    layers: list[Layer] = [
-        error_cells(errors, scale, pool),
-        *tile_grid(errors.shape, result.schedule),
-    ]
-    if result.worst:
-        layers.append(Points(cols + 0.5, rows + 0.5, Style(SKY, "worst"), size=11, fill=False))
+    shares = as_matrix(result.share)
+    if measure == "tolerance":
+        cells = share_cells(shares)
+    else:
+        errors = result.ulp if measure == "ulp" else result.error
+        if measure == "relative":
+            errors = errors / (np.abs(np.nan_to_num(result.golden)) + RELATIVE_EPSILON)
+        scale = Scale(label, log=True, zero=_BANDS[0])
+        cells = error_cells(as_matrix(errors), scale, pool)
+    layers: list[Layer] = [cells, *tile_grid(shares.shape, result.schedule)]
+    places = [np.ravel_multi_index(x.index, result.shape) for x in result.suspects]
+    if misses := [place for place in places if shares.flat[place] > 1]:
+        rows, cols = np.divmod(np.array(misses), shares.shape[1])
+        layers.append(Points(cols + 0.5, rows + 0.5, Style(INK, "worst"), size=13, fill=False))
     heat = Panel(
-        "Error against the golden", COLUMN, ROW, layers, key="error", width=1.7, height=300
+        label[0].upper() + label[1:], COLUMN, ROW, layers, key="error", width=1.7, height=300
     )
 
     found = result.metrics
     caption = (
         f"MERE {found.mere:.3g}, MARE {found.mare:.3g}, RMSE {found.rmse:.3g}, at most "
-        f"{found.max_ulp:.3g} ULP, cosine {found.cosine:.8g}. Rounding grows with the values, "
-        "so it can follow rows and columns. Errors far above the rest suggest a fault, most of all "
-        "in whole tiles: av.diagnose tells which it is."
+        f"{found.max_ulp:.3g} ULP, cosine {found.cosine:.8g}."
     )
-    return Picture([[heat, _standards(result)]], caption, table=_worst(result))
+    if misses:
+        caption += (
+            " Misses that fill tiles, rows or columns suggest a fault, and scattered ones rounding"
+            " in a narrower type. av.diagnose tells which it is."
+        )
+    return Picture([[heat, _standards(result)]], caption, table=result.table)
+
+
+def share_cells(shares: Array) -> Heatmap:
+    """A matrix of `Comparison.share`, cool within the tolerance and warm past it."""
+    bands = np.zeros(shares.shape, np.uint8)
+    for top in _BANDS:
+        bands += shares > top
+    unmatched = np.isinf(shares)
+    marks = {UNMATCHED: unmatched} if unmatched.any() else {}
+    return Heatmap(np.ma.MaskedArray(bands, np.isnan(shares)), list(_BANDS.values()), marks=marks)
 
 
 def as_matrix(values: Array) -> Array:
@@ -78,29 +107,15 @@ def tile_grid(shape: tuple[int, ...], schedule: Schedule | None) -> list[Rules]:
 
 
 def _standards(result: Comparison) -> Panel:
+    """Only the standard that decides is in full colour."""
     checks = list(result.checks.values())
     layers = []
-    for passed, look in _VERDICTS.items():
-        own = {row: check for row, check in enumerate(checks) if check.passed == passed}
-        boxes = bars((row + 0.5 for row in own), [1] * len(own), 0.88, horizontal=True)
-        texts = [look.label + " (decides)" * (x.name == result.standard) for x in own.values()]
-        layers.append(Boxes(boxes, look, texts=texts, tips=[x.detail for x in own.values()]))
+    for row, check in enumerate(checks):
+        look, text = (Style(SKY, alpha=0.35), "met") if check.passed else (Style(FAINT), "not met")
+        if check.name == result.standard:
+            look, text = Style(_OUTCOMES[result.outcome]), f"{result.outcome} (decides)"
+        box = bars([row + 0.5], [1], 0.88, horizontal=True)
+        layers.append(Boxes(box, look, texts=[text], tips=[check.detail]))
     names = {row + 0.5: check.name for row, check in enumerate(checks)}
     x, y = Axis("", (0, 1), ticks={}), Axis("", (0, len(checks)), index=True, ticks=names)
     return Panel(f"Standards for {result.dtype}", x, y, layers, key="standards", height=300)
-
-
-def _worst(result: Comparison) -> list[list[str]]:
-    header = ["worst elements", "actual", "golden", "error", "ULP", "cores"]
-    rows = [
-        [
-            str(list(x.index)),
-            f"{x.actual:.9g}",
-            f"{x.golden:.9g}",
-            f"{x.error:.3g}",
-            f"{x.ulp:.3g}",
-            ", ".join(map(str, x.cores)),
-        ]
-        for x in result.worst
-    ]
-    return [row[: None if result.schedule else -1] for row in (header, *rows)] if rows else []

@@ -8,11 +8,12 @@ from typing import TypeVar
 from ..render.model import Axis, Layer, Line, Panel, Picture, Points, Rules, Text
 from ..render.style import BLUE, FAINT, GREEN, GREY, INK, MUTED, ORANGE, PINK, RED, SKY, Style
 from ..render.values import short
-from ..studies.sweep import Point, Sweep
-from ..studies.sweep.grid import INPUTS
-from ..studies.sweep.points import SOURCES
-from ..studies.sweep.table import (
+from ..studies.sweep import (
+    INPUTS,
+    SOURCES,
+    Point,
     Standard,
+    Sweep,
     best_trade_offs,
     cheapest_of,
     check_standard,
@@ -50,8 +51,8 @@ class ErrorAxis:
         inside = [error for error in found if 0 < error < math.inf] or [1e-6]
         low = 10.0 ** (math.floor(math.log10(min(inside))) - (0 in found))
         high = 10.0 ** (math.ceil(math.log10(max(inside))) + (math.inf in found))
-        ends = [(low, "exact")] * (0 in found) + [(high, "overflow")] * (math.inf in found)
-        return cls(low, high, tuple(ends))
+        ends = {0: (low, "exact"), math.inf: (high, "overflow")}
+        return cls(low, high, tuple(end for error, end in ends.items() if error in found))
 
     def place(self, errors: Iterable[float]) -> list[float]:
         return [x if math.isnan(x) else min(max(x, self.low), self.high) for x in errors]
@@ -105,20 +106,20 @@ def _look(dtype: str) -> tuple[str, str]:
 
 def _tip(point: Point) -> str:
     sources = ", ".join(f"{x} {getattr(point, f'{x}_error'):.2g}" for x in SOURCES)
-    what_if = "\nWhat-if: the chip lacks this arithmetic" * point.what_if
+    what_if = "\nWhat-if: the chip lacks this arithmetic" if point.what_if else ""
     return (
         f"{point.label()}\nK = {point.k:,}, about {cost_text(point)}\n"
-        f"error {point.error:.3g} ({sources}){what_if}"
+        f"error {point.error:.3g} ({sources}), worst row {point.row_error:.3g}{what_if}"
     )
 
 
 def _against_time(
     chip: str, points: Sequence[Point], standard: Standard, varied: tuple[str, ...]
 ) -> Panel:
-    errors = ErrorAxis.of(point.error for point in points)
+    errors = ErrorAxis.of(point.row_error for point in points)
 
     def places(chosen: Sequence[Point]) -> tuple[list[float], list[float]]:
-        return list(map(cost_of, chosen)), errors.place(point.error for point in chosen)
+        return list(map(cost_of, chosen)), errors.place(point.row_error for point in chosen)
 
     layers: list[Layer] = []
     if isinstance(standard, float) and errors.low <= standard <= errors.high:
@@ -144,7 +145,8 @@ def _against_time(
         ]
     title = f"Error against time at K = {points[0].k:,}" + (f" on {chip}" if chip else "")
     time = Axis("estimated cycles" if chip else "estimated time (µs)", log=True)
-    return Panel(title, time, errors.axis, layers, key=f"time {chip}".strip(), height=260)
+    worst_row = replace(errors.axis, label=f"{ERROR_LABEL}, worst row")
+    return Panel(title, time, worst_row, layers, key=f"time {chip}".strip(), height=260)
 
 
 def _against_k(points: Sequence[Point], varied: tuple[str, ...]) -> Panel:
@@ -187,7 +189,8 @@ def _sources(points: Sequence[Point], varied: tuple[str, ...]) -> Panel:
         )
     labels = Axis("", (-0.6, len(worst) - 0.4), ticks={y: worst[y].label(named) for y in rows})
     title = "Sources of error: the rightmost dominates"
-    title += " (the worst point of each kind)" * (len(worst) < len(points))
+    if len(worst) < len(points):
+        title += " (the worst point of each kind)"
     return Panel(title, errors.axis, labels, layers, key="sources", height=18 * len(worst) + 12)
 
 
@@ -196,11 +199,12 @@ def _table(points: Sequence[Point], standard: Standard, varied: tuple[str, ...])
     listed = best_trade_offs(points)
     if best and best not in listed:
         listed = sorted([*listed, best], key=cost_of)
-    return [["best trade-offs", "estimate", "error", "mostly from", "standard"]] + [
+    return [["best trade-offs", "estimate", "error", "worst row", "mostly from", "standard"]] + [
         [
             point.label(varied),
             cost_text(point),
             f"{point.error:.3g}",
+            f"{point.row_error:.3g}",
             point.dominant,
             "cheapest pass" if point is best else "passes" if meets(point, standard) else "fails",
         ]

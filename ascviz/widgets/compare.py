@@ -35,7 +35,7 @@ class CompareView(View):
         golden: FilePath = None,
         benchmark: FilePath = None,
         tiling: FilePath = None,
-        measure: str = "absolute",
+        measure: str = "tolerance",
         pool: str = "largest",
     ) -> None:
         self._given = None if result is None else Given("comparison", result)
@@ -48,19 +48,23 @@ class CompareView(View):
         self.cols = controls.number("Cols", 0, "For raw files")
         usual = {"the usual one": None} | {name: name for name in STANDARDS}
         self.standard = controls.choice("Standard", usual, None)
+        self.partial = controls.toggle("Partial", False, "Let a pass leave out absent cells")
         measures = {label: name for name, label in MEASURES.items()}
         self.measure = controls.choice("Show", measures, check_choice("measure", measure, MEASURES))
         self.pool = controls.pooling()
         self.pool.value = check_choice("pool", pool, POOLS)
         files = self.actual, self.golden, self.benchmark, self.tiling
         reload = controls.button("Reload", self.reload, "Read the files again")
-        settings = [self.out_dtype, self.golden_dtype, self.cols, self.standard, self.measure]
-        own = controls.lines([file.control for file in files], [*settings, self.pool, reload])
+        settings = [self.out_dtype, self.golden_dtype, self.cols, self.standard, self.partial]
+        own = controls.lines(
+            [file.control for file in files], [*settings, self.measure, self.pool, reload]
+        )
         super().__init__(None, own)
 
     def call(self) -> Expression:
         standard = self.standard.value
-        if self._given and not (self.actual.name or self.golden.name):
+        self.partial.disabled = bool(self._given) and not (self.actual.name or self.golden.name)
+        if self._given and self.partial.disabled:
             return self._given.method("under", standard) if standard else self._given
         shape, dtype = (-1, self.cols.value) if self.cols.value else None, self.out_dtype.value
         return Call(
@@ -70,23 +74,26 @@ class CompareView(View):
             benchmark=self.benchmark.output(dtype, shape) if self.benchmark.name else None,
             standard=standard,
             tiling=tiling_call(self.tiling),
+            partial=self.partial.value or None,
         )
 
     def options(self) -> dict[str, Any]:
+        self.pool.disabled = self.measure.value == "tolerance"
         return {"measure": self.measure.value, "pool": self.pool.value}
 
     def hover(self, spot: Spot) -> Hover | str:
         result: Comparison = self.result
         if spot.panel.key != "error" or not isinstance(spot.index, tuple):
             return spot.text
-        shape = result.error.shape
+        shape = result.shape
         at = tuple(map(int, np.unravel_index(spot.row * shape[-1] + spot.col, shape)))
-        if np.isnan(result.error[at]):
+        found = result.element(at)
+        if np.isnan(found.error):
             return f"{list(at)} is absent"
         return (
-            f"{list(at)}{owners(result.schedule, spot)}\nactual {result.actual[at]:.9g}\n"
-            f"golden {result.golden[at]:.9g}\n"
-            f"error {result.error[at]:.3g}, {result.ulp[at]:.3g} ULP"
+            f"{list(at)}{owners(result.schedule, spot)}\nactual {found.actual:.9g}\n"
+            f"golden {found.golden:.9g}\nerror {found.error:.3g}, {found.ulp:.3g} ULP\n"
+            f"{result.share[at]:.3g} times the tolerance"
         )
 
     def close(self) -> None:

@@ -3,9 +3,7 @@
 from typing import Any
 
 from ..errors import AscvizError
-from ..studies.sweep import Sweep
-from ..studies.sweep.bench import STANDARDS
-from ..studies.sweep.table import Standard, check_standard
+from ..studies.sweep import STANDARDS, Standard, Sweep, check_standard
 from . import controls
 from .calls import Expression, Given
 from .explorer import view_of
@@ -31,7 +29,7 @@ class SweepView(View):
         self._given = Given("sweep", sweep)
         start = sweep.standard if standard is None else check_standard(standard)
         limits = sorted({*_LIMITS, start} if isinstance(start, float) else _LIMITS)
-        choices = {name: name for name in STANDARDS} | {f"error ≤ {x:g}": x for x in limits}
+        choices = {name: name for name in STANDARDS} | {f"row error ≤ {x:g}": x for x in limits}
         self.standard = controls.choice("Standard", choices, start, "What a point must meet")
         self.filters = {}
         done = sweep.select(status="done")
@@ -46,7 +44,7 @@ class SweepView(View):
         return self._given.method("select", **chosen) if chosen else self._given
 
     def options(self) -> dict[str, Any]:
-        if not self.result:
+        if not len(self.result):
             raise AscvizError("The sweep has no such point. Set one of the lists back to all.")
         return {"standard": self.standard.value}
 

@@ -1,8 +1,36 @@
 """`av.sweep`: error and estimated time over a grid of formats, chips and kernels."""
 
-from .points import Point
+from .bench import STANDARDS
+from .grid import INPUTS
+from .points import SOURCES, Point
 from .quantizing import SCALINGS, Quantized, quantize
 from .study import sweep
-from .table import Sweep
+from .table import (
+    Standard,
+    Sweep,
+    best_trade_offs,
+    cheapest_of,
+    check_standard,
+    cost_of,
+    cost_text,
+    meets,
+)
 
-__all__ = ["SCALINGS", "Point", "Quantized", "Sweep", "quantize", "sweep"]
+__all__ = [
+    "INPUTS",
+    "SCALINGS",
+    "SOURCES",
+    "STANDARDS",
+    "Point",
+    "Quantized",
+    "Standard",
+    "Sweep",
+    "best_trade_offs",
+    "cheapest_of",
+    "check_standard",
+    "cost_of",
+    "cost_text",
+    "meets",
+    "quantize",
+    "sweep",
+]

@@ -21,8 +21,7 @@ from ...hardware import (
     to_float64,
 )
 from ...sim import Job
-from ...verdicts.compare import compare
-from ...verdicts.compare.metrics import root_mean_square
+from ...verdicts.compare import judged_unrounded, root_mean_square, worst_row_error
 from .grid import Run
 from .quantizing import Quantized, quantize
 
@@ -31,7 +30,8 @@ Figures = dict[str, Any]
 
 # The others need a benchmark, or mean nothing across output types.
 STANDARDS = (
-    *("mixed_tolerance", "mere_mare", "dual_hundredth", "dual_thousandth", "dual_ten_thousandth"),
+    *("row_scaled", "mixed_tolerance", "mere_mare"),
+    *("dual_hundredth", "dual_thousandth", "dual_ten_thousandth"),
     *("verify_result", "verify_result_strict", "close", "catlass", "ulp", "cosine"),
 )
 
@@ -104,10 +104,11 @@ class Bench:
             return latest("figures", (seen, trial.out_dtype, digest), figures)
 
     def _judged(self, actual: Array, golden: Array, k: int) -> Figures:
-        found = compare(actual, golden, dtype=self.limits, k=k)
+        metrics, checks = judged_unrounded(actual, golden, self.limits, k)
         lost = actual.size - int(np.count_nonzero(np.isfinite(actual)))
-        passes = {name: found.checks[name].passed and not lost for name in STANDARDS}
-        figures = {x: getattr(found.metrics, x) for x in ("max_abs", "mere", "mare", "cosine")}
+        passes = {name: checks[name].passed and not lost for name in STANDARDS}
+        figures = {x: getattr(metrics, x) for x in ("max_abs", "mere", "mare", "cosine")}
+        figures["row_error"] = worst_row_error(actual, golden)
         return figures | {"non_finite": lost, "passes": passes}
 
 

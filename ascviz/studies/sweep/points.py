@@ -36,6 +36,8 @@ class Point:
         digest: The start of the SHA-256 of the kernel's output. Equal bits give equal digests.
         passes: The verdict of each precision standard, by name.
         kernel: The `av.Kernel` that ran.
+        row_error: `error` in the worst row, against that row's own size. A numeric standard
+            limits this, so that a few large rows cannot hide the damage to the others.
     """
 
     dtype: str
@@ -63,6 +65,7 @@ class Point:
     digest: str = ""
     passes: Mapping[str, bool] = field(default_factory=dict, repr=False, hash=False)
     kernel: Kernel | None = field(default=None, repr=False)
+    row_error: float = NAN
 
     @property
     def dominant(self) -> str:

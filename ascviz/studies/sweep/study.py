@@ -13,11 +13,11 @@ from ...planner.estimation import SMALL_US
 from ...progress import track
 from ...schedule import choose_seed
 from ...sim import Kernel, check_kernel
+from ..executors import check_executor, run_each
 from .bench import Bench, Figures
 from .grid import Run, Trial, prepare, read_axes, settings
 from .points import Point
 from .quantizing import SCALINGS, check_matrices
-from .running import runner_for
 from .table import Standard, Sweep, check_standard
 
 _LIMITS = ("float16", "bfloat16", "float32")
@@ -36,7 +36,7 @@ def sweep(
     determinism: Any = None,
     out_dtype: Any = None,
     arithmetic: Any = None,
-    standard: Standard = "mixed_tolerance",
+    standard: Standard = "row_scaled",
     limits: FormatLike = "float16",
     scaling: str = "channel",
     seed: int = 0,
@@ -61,7 +61,7 @@ def sweep(
         out_dtype: "float32", "float16" or "bfloat16". Default: the accumulator's type.
         arithmetic: `av.Arithmetic` models or preset names, such as "cube" and "hopper".
         standard: What the cheapest point must meet: a name as in `av.compare`, or the largest
-            relative error to accept. All are judged, so you can choose again afterwards.
+            relative error to accept in any row. All are judged, so you can choose again later.
         limits: The type whose tolerances the standards use, the same for every point.
         scaling: For FP8, HiFloat8 and integers: "channel" scales each row of A and column of B
             to the format's range, "tensor" each whole operand, and "none" nothing.
@@ -75,7 +75,8 @@ def sweep(
         >>> sweep(a, b, dtype=["float16", "int8", "int4"]).cheapest(0.02).dtype
         'int8'
     """
-    base, runner = check_kernel(kernel), runner_for(executor)
+    base = check_kernel(kernel)
+    check_executor(executor)
     standard, held_to = check_standard(standard), get_format(limits)
     check_choice("limits", held_to.name, _LIMITS)
     check_choice("scaling", scaling, SCALINGS)
@@ -94,9 +95,9 @@ def sweep(
     ordered = sorted(runs.values(), key=lambda run: (-run.trial.k, run.trial.dtype.name))
     figures: dict[Trial, Figures] = {}
     try:
-        with closing(runner(bench, ordered)) as outcomes:
+        with closing(run_each(Bench.measure, bench, ordered, executor)) as outcomes:
             for run, found in track(outcomes, "Sweeping", len(ordered)):
-                figures[run.trial] = {"status": "done"} | found
+                figures[run.trial] = _with_status(found)
     except KeyboardInterrupt:
         pass
 
@@ -110,6 +111,12 @@ def sweep(
     if any(point.status in ("pending", "failed") for point in points):
         warnings.warn(f"The sweep is incomplete. {result.gaps}", AscvizWarning, stacklevel=2)
     return result
+
+
+def _with_status(found: Figures | Exception) -> Figures:
+    if isinstance(found, Exception):
+        return {"status": "failed", "reason": f"{type(found).__name__}: {found}"}
+    return {"status": "done"} | found
 
 
 def _key(point: Point) -> tuple[object, ...]:

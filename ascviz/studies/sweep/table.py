@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from ...errors import AscvizError, check_choice
 from ...hardware import Format, get_chip, get_format
-from ...result import Result
+from ...result import Outcome, Verdict
 from .bench import STANDARDS
 from .grid import listed
 from .points import SETTINGS, Point
@@ -21,7 +21,7 @@ Standard: TypeAlias = str | float
 
 
 def check_standard(standard: object) -> Standard:
-    """A standard's name, or a largest allowed `error`."""
+    """A standard's name, or a largest allowed `row_error`."""
     if isinstance(standard, Real) and not isinstance(standard, bool) and float(standard) >= 0:
         return float(standard)
     if isinstance(standard, str) and standard in STANDARDS:
@@ -33,9 +33,9 @@ def check_standard(standard: object) -> Standard:
 
 
 def meets(point: Point, standard: Standard) -> bool:
-    return (
-        point.passes.get(standard, False) if isinstance(standard, str) else point.error <= standard
-    )
+    if isinstance(standard, str):
+        return point.passes.get(standard, False)
+    return point.row_error <= standard
 
 
 def cost_of(point: Point) -> float:
@@ -49,8 +49,10 @@ def cost_text(point: Point) -> str:
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Sweep(Result):
+class Sweep(Verdict):
     """A tidy table with one `Point` for each configuration. Iterate over it, or index it.
+
+    It passes, and is true, if every point that can run has run and one of them meets `standard`.
 
     Attributes:
         standard: What `cheapest` asks for by default.
@@ -58,6 +60,7 @@ class Sweep(Result):
         scaling: How narrow formats were scaled.
         notes: What a reader of the figures should know.
         fingerprint: Identifies the operands and shared settings, for `resume=`.
+        is_selection: Whether `select` left some points out.
     """
 
     points: tuple[Point, ...]
@@ -66,6 +69,7 @@ class Sweep(Result):
     scaling: str
     notes: tuple[str, ...]
     fingerprint: str
+    is_selection: bool = False
 
     def __len__(self) -> int:
         return len(self.points)
@@ -80,6 +84,12 @@ class Sweep(Result):
     def interrupted(self) -> bool:
         """Whether some points were never run."""
         return any(point.status == "pending" for point in self)
+
+    @property
+    def outcome(self) -> Outcome:
+        if not self.rivals() or any(point.status in ("pending", "failed") for point in self):
+            return "inconclusive"
+        return "fail" if self.cheapest() is None else "pass"
 
     def rows(self) -> list[dict[str, Any]]:
         """The table as plain dicts, ready for `csv.DictWriter` or any data frame."""
@@ -102,7 +112,9 @@ class Sweep(Result):
             if name in ("chip", "dtype", "out_dtype", "accumulator"):
                 values = [(get_chip if name == "chip" else get_format)(x).name for x in values]
             points = tuple(point for point in points if getattr(point, name) in values)
-        return replace(self, points=points)
+        return replace(
+            self, points=points, is_selection=self.is_selection or len(points) < len(self)
+        )
 
     def rivals(self) -> dict[str, list[Point]]:
         """The finished points at the largest K, in groups whose costs can be compared.
@@ -117,7 +129,7 @@ class Sweep(Result):
         return {name: points for name, points in groups.items() if points}
 
     def front(self) -> list[Point]:
-        """The best trade-offs, cheapest first: each has at least 1% less error than the last.
+        """The best trade-offs, cheapest first: each has at least 1% less `row_error` than the last.
 
         Like `cheapest`, this looks at the first group of `rivals`, without what-if points.
         """
@@ -126,8 +138,8 @@ class Sweep(Result):
     def cheapest(self, standard: Standard | None = None) -> Point | None:
         """The fastest configuration at the largest K that meets a standard, or None.
 
-        `standard` is a name as in `av.compare`, or the largest `error` to accept. What-if points
-        are left out. For a chip without published timings, call `select(chip=...)` first.
+        `standard` is a name as in `av.compare`, or the largest `row_error` to accept. What-if
+        points are left out. For a chip without published timings, call `select(chip=...)` first.
         """
         wanted = self.standard if standard is None else check_standard(standard)
         return cheapest_of(next(iter(self.rivals().values()), []), wanted)
@@ -148,8 +160,8 @@ class Sweep(Result):
 
     def verdict(self, standard: Standard) -> str:
         """For each group of rivals, a sentence that names the cheapest to meet a standard."""
-        goal = f"an error of at most {standard:g}" if isinstance(standard, float) else standard
-        if standard in ("mixed_tolerance", "mere_mare", "close", "catlass", "ulp"):
+        goal = f"a limit of {standard:g} in every row" if isinstance(standard, float) else standard
+        if standard in ("row_scaled", "mixed_tolerance", "mere_mare", "close", "catlass", "ulp"):
             goal = f"{standard} for {self.limits}"
         sentences = []
         for chip, points in self.rivals().items():
@@ -157,14 +169,24 @@ class Sweep(Result):
             best = cheapest_of(points, standard)
             lead = f"the cheapest that meets {goal} is"
             if best is None:
-                best = min(points, key=lambda point: (point.what_if, point.error))
-                lead = f"nothing that the chip has meets {goal}; the nearest is"
+                best = min(points, key=lambda point: (point.what_if, point.row_error))
+                lead = f"none of the {self._scope} points meets {goal}; the nearest is"
+                if any(meets(point, standard) for point in points):
+                    lead = f"only what-if points meet {goal}; the nearest is"
             source = f", mostly from {best.dominant} rounding" if best.dominant else ""
-            error = f"error {best.error:.2g}{source}" if best.error < math.inf else "it overflows"
+            error = f"error {best.error:.2g} ({best.row_error:.2g} in the worst row){source}"
+            if math.isinf(best.error):
+                error = "it overflows"
             sentences.append(
                 f"{where}, {lead} {best.label(self.varied)}: about {cost_text(best)}, and {error}."
             )
         return " ".join(sentences) or "No point at the largest K has a result."
+
+    @property
+    def _scope(self) -> str:
+        if self.is_selection:
+            return "selected"
+        return "finished" if self.outcome == "inconclusive" else "swept"
 
     @property
     def gaps(self) -> str:
@@ -187,15 +209,15 @@ class Sweep(Result):
 
     @property
     def summary(self) -> str:
-        return " ".join(filter(None, (self.verdict(self.standard), self.gaps, *self.notes)))
-
-    def __repr__(self) -> str:
-        return f"<Sweep: {len(self.select(status='done'))} of {len(self)} points done>"
+        sentences = [self.verdict(self.standard), self.gaps, *self.notes]
+        if self.outcome == "inconclusive":
+            sentences.insert(0, "Inconclusive: some points have no result.")
+        return " ".join(filter(None, sentences))
 
 
 def _by_cost(points: Sequence[Point]) -> list[Point]:
     real = (point for point in points if not point.what_if)
-    return sorted(real, key=lambda point: (cost_of(point), point.error, -point.determinism))
+    return sorted(real, key=lambda point: (cost_of(point), point.row_error, -point.determinism))
 
 
 def cheapest_of(points: Sequence[Point], standard: Standard) -> Point | None:
@@ -205,6 +227,6 @@ def cheapest_of(points: Sequence[Point], standard: Standard) -> Point | None:
 def best_trade_offs(points: Sequence[Point]) -> list[Point]:
     front: list[Point] = []
     for point in _by_cost(points):
-        if point.error < (0.99 * front[-1].error if front else math.inf):
+        if point.row_error < (0.99 * front[-1].row_error if front else math.inf):
             front.append(point)
     return front

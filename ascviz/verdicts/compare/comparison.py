@@ -158,6 +158,24 @@ class Comparison(Verdict):
             rows.append([str(list(x.index)), *figures, ", ".join(map(str, x.cores))])
         return [row[: None if self.schedule else -1] for row in rows] if self.suspects else []
 
+    @property
+    def report(self) -> str:
+        """The summary, the main figures, each standard's verdict and the five worst elements."""
+        found = self.metrics
+        lines = [
+            self.summary,
+            f"Largest error {found.max_abs:.3g} ({found.max_ulp:.3g} ULP at most), RMSE "
+            f"{found.rmse:.3g}, MERE {found.mere:.3g}, MARE {found.mare:.3g}, "
+            f"cosine {found.cosine:.8g}.",
+        ]
+        for verdict, passed in (("Passes", True), ("Fails", False)):
+            if names := [name for name, check in self.checks.items() if check.passed == passed]:
+                lines.append(f"{verdict}: {', '.join(names)}.")
+        rows = self.table[:6] if found.differing else []
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        lines += ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+        return "\n".join(lines)
+
     def to_dict(self) -> dict[str, Any]:
         """Everything but the arrays, as valid JSON data. inf and NaN become "inf" and "nan"."""
         names = "passed outcome standard summary checks metrics benchmark worst furthest notes"
@@ -235,7 +253,9 @@ def elements_at(
         absent = np.where(actual.present & golden.present, 0, np.nan)
         figures = actual.values, golden.values, errors.absolute + absent, errors.ulps + absent
     found = []
-    for place, (got, wanted, error, ulps) in zip(places, np.transpose(figures).tolist(), strict=True):
+    for place, (got, wanted, error, ulps) in zip(
+        places, np.transpose(figures).tolist(), strict=True
+    ):
         at = tuple(map(int, np.unravel_index(place, sides.shape)))
         cores = schedule.block_at(*at).cores if schedule else ()
         found.append(Element(at, got, wanted, error, ulps, cores))
@@ -245,7 +265,9 @@ def elements_at(
 def limitations(present: Array, *sides: Observed) -> tuple[str, ...]:
     """Sentences on absent cells and lost digits."""
     slacks = [float(side.slack.max()) for side in sides if side.slack is not None]
-    return limit_notes(int(np.count_nonzero(present)), present.size, sum(slacks) if slacks else None)
+    return limit_notes(
+        int(np.count_nonzero(present)), present.size, sum(slacks) if slacks else None
+    )
 
 
 def limit_notes(present: int, size: int, slack: float | None) -> tuple[str, ...]:

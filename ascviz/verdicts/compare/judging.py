@@ -4,12 +4,13 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ...hardware import Array, Format
+from ...hardware import FORMATS, Array, Format
 from ...progress import track
 from .blocks import Part, Sides, blocks
-from .metrics import Errors, count
+from .metrics import Errors, Metrics, count
+from .observed import Stored
 from .standards import ROW_SCALED, Check, Tally
-from .tolerance import ROW_MARGIN, Shares, Tolerance
+from .tolerance import ROW_MARGIN, Shares, Tolerance, column_factors
 
 LISTED = 10
 
@@ -50,6 +51,8 @@ class Excess:
     def check(self, compared: int) -> Check:
         most = self.furthest.values.max(initial=0)
         detail = f"the errors reach {most:.0%} of the tolerance"
+        if not most:
+            detail = "every element is the golden, rounded"
         if self.beyond:
             detail = f"{self.beyond:,} of {compared:,} elements are past the tolerance"
             detail += f", by up to {most:,.3g} times" if np.isfinite(most) else ""
@@ -87,6 +90,15 @@ def survey(sides: Sides, format: Format, k: int | None, tolerance: Tolerance | N
         if slacks := _slacks(part):
             found.slack = max(found.slack or 0.0, sum(slacks))
     return found
+
+
+def judged_unrounded(
+    actual: Array, golden: Array, format: Format, k: int
+) -> tuple[Metrics, dict[str, Check]]:
+    """Hold float64 values to a type's precision, with no room for its range or subnormals."""
+    sides = Sides(golden.shape, Stored(actual).flat(), Stored(golden).flat())
+    found = survey(sides, format, k, Tolerance(format, FORMATS["float64"], column_factors(sides)))
+    return found.tally.output.metrics, found.checks()
 
 
 def excess_over(sides: Sides, tolerance: Tolerance) -> Excess:

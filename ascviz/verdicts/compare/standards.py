@@ -52,7 +52,6 @@ class Limits(NamedTuple):
     cap: float
 
 
-
 LIMITS = {
     "float16": Limits(2**-10, 2**-11, 2**-16, 2**-9, 2**-9, 0.1),
     "bfloat16": Limits(2**-7, 2**-8, 2**-16, 2**-6, 2**-6, 1),

@@ -79,7 +79,9 @@ def compare(
             tolerance = Tolerance(format, grain, column_factors(sides))
         found = survey(sides, format, k, tolerance)
         if not found.tally.output.compared:
-            raise AscvizError("No element is present on every side, so there is nothing to compare.")
+            raise AscvizError(
+                "No element is present on every side, so there is nothing to compare."
+            )
         if tolerance and found.excess and found.excess.beyond and dtype is None:
             coarser = coarser_type(sides)
         if tolerance and coarser:

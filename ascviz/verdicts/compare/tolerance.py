@@ -150,6 +150,14 @@ def lifted(scales: Array, counts: Array | int) -> tuple[Array, float]:
     return np.where(by_chance, np.maximum(scales, typical), scales), typical
 
 
+def worst_row_error(actual: Array, golden: Array) -> float:
+    """The largest, over the rows of a matrix, of the RMS error over the RMS of the golden."""
+    errors, sizes = (np.sqrt(np.einsum("ij,ij->i", x, x)) for x in (actual - golden, golden))
+    sizes, typical = lifted(sizes, golden.shape[1])
+    worst = float((errors / np.where(sizes > 0, sizes, typical or 1.0)).max())
+    return worst if math.isfinite(worst) else math.inf
+
+
 def column_factors(sides: Sides) -> Array | float:
     """How each column's size stands to that of its rows, from a sample of rows.
 
