@@ -72,5 +72,5 @@ def _check_width(values: Array, count: int, source: Input, argument: str) -> Non
         f"{source} has {values.size:,} {values.dtype} values, but {count:,} are needed. Its size "
         f"fits {count:,} values of {usual} or {other}, so give its type, as in ",
         Argument(argument, usual),
-        ". Otherwise, check that both files are whole.",
+        ". Otherwise, check the shape, and that both files are whole.",
     )

@@ -134,12 +134,36 @@ def test_cheapest_is_the_fastest_real_point_that_passes_at_the_whole_k(rng):
     for limit, dtype in ((1, "int4"), (0.02, "int8"), (1e-5, "float32")):
         best = result.cheapest(limit)
         assert (best.dtype, best.k) == (dtype, 256)
-        assert best.time_us == min(point.time_us for point in real if point.error <= limit)
+        assert best.time_us == min(point.time_us for point in real if point.row_error <= limit)
     assert result.cheapest(1e-12) is None
-    assert "nothing that the chip has" in result.verdict(1e-12)
+    assert "none of the swept points" in result.verdict(1e-12)
     assert result.cheapest("dual_thousandth").dtype == "float32"
     for point in result.front():
-        assert not any(x.time_us <= point.time_us and x.error < point.error * 0.99 for x in real)
+        better = [x for x in real if x.row_error < point.row_error * 0.99]
+        assert not any(x.time_us <= point.time_us for x in better)
+
+
+@pytest.mark.parametrize("scale", [1, 1e-3, 1e-9])
+def test_small_operands_do_not_make_a_narrow_format_pass(operands, scale):
+    a, b = operands
+    result = av.sweep(a * scale, b, dtype=["int4", "int8", "bfloat16", "float32"])
+    assert result
+    assert result.cheapest().dtype == "float32"
+
+
+def test_large_tokens_do_not_hide_the_damage_to_the_others(operands):
+    a, b = operands
+    a[0] *= 1000
+    result = av.sweep(a, b, dtype="int8", scaling="tensor", standard=0.05)
+    assert result[0].error < 0.05 < 0.9 < result[0].row_error
+    assert (result.outcome, result.cheapest("row_scaled")) == ("fail", None)
+
+
+def test_a_selection_speaks_only_of_its_own_points(operands):
+    result = av.sweep(*operands, chip="950", dtype=["float16", "mxfp4"])
+    assert result
+    assert not result.select(dtype="mxfp4")
+    assert "none of the selected points meets" in repr(result.select(dtype="mxfp4"))
 
 
 def test_chips_without_timings_are_ranked_apart(operands):
@@ -194,6 +218,7 @@ def test_finished_points_are_kept_and_not_run_again(operands, measured, error, s
     with pytest.warns(av.AscvizWarning, match="incomplete"):
         partial = av.sweep(*operands, dtype=dtypes)
     assert [point.status for point in partial] == statuses
+    assert (partial.outcome, bool(partial)) == ("inconclusive", False)
     assert partial.interrupted == ("pending" in statuses)
     assert ("Interrupted" if partial.interrupted else "MemoryError: no room") in partial.summary
     measured.raises.clear()

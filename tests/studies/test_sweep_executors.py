@@ -1,6 +1,6 @@
 import multiprocessing
 import os
-from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -89,21 +89,10 @@ def test_an_interrupt_cancels_what_has_not_begun(operands, monkeypatch):
     assert len(begun) < 20
 
 
-class Wrapped(Executor):
-    """An executor that says nothing about its workers."""
-
-    def __init__(self, pool):
-        self.submit = pool.submit
-
-
 @pytest.mark.slow
-def test_processes_give_the_local_bits_and_keep_the_operands(operands, local, sent):
+def test_processes_give_the_local_bits_and_a_broken_pool_loses_nothing(operands, local):
     with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool:
-        for executor in (pool, Wrapped(pool)):
-            sent.clear()
-            assert_same(av.sweep(*operands, **GRID, executor=executor), local)
-            assert 1 <= len(sent) <= 7
-
+        assert_same(av.sweep(*operands, **GRID, executor=pool), local)
         assert pool.submit(os._exit, 1).exception()
         with pytest.warns(av.AscvizWarning, match="BrokenProcessPool"):
             wider = av.sweep(*operands, **GRID | {"k": [128, 512]}, executor=pool, resume=local)

@@ -1,4 +1,5 @@
 import json
+import tracemalloc
 
 import ml_dtypes
 import numpy as np
@@ -57,17 +58,29 @@ def test_catlass_loosens_with_k_and_needs_it():
         av.compare(golden, golden, standard="catlass")
 
 
-def test_the_cap_gives_way_to_32_ulp():
-    golden = np.full(1000, 1024.0)
-    assert av.compare(spoiled(golden, 1, 32, np.float16), golden)
-    assert not av.compare(spoiled(golden, 1, 33, np.float16), golden)
+def test_the_mixed_tolerance_has_a_flat_cap():
+    golden = np.full(1000, 64.0)
+    for change, passed in ((0.0625, True), (0.125, False)):
+        actual = spoiled(golden, 1, change, np.float16)
+        assert av.compare(actual, golden, standard="mixed_tolerance").passed == passed
+
+
+def test_the_dual_standards_give_bfloat16_a_larger_epsilon():
+    golden, actual = np.full(8, 2.0**-16), np.zeros(8)
+    assert av.compare(av.cast(actual, "bfloat16"), golden, standard="dual_hundredth")
+    assert not av.compare(av.cast(actual, "float16"), golden, standard="dual_hundredth")
+
+
+def test_a_very_good_benchmark_does_not_fail_a_correct_matmul(rng):
+    a, b = np.float16(rng.normal(size=(2, 128, 1024)))
+    golden = np.float64(a) @ np.float64(b.T)
+    assert av.compare(av.matmul(a, b.T), golden, np.float32(golden), standard="ratio_l1")
 
 
 def test_ratios_against_a_benchmark(rng):
     golden = rng.uniform(1, 2, 4096)
     drift = rng.normal(0, 1e-4, 4096)
     result = av.compare(np.float32(golden + 1.4 * drift), golden, np.float32(golden + drift))
-    assert result.standard == "ratio_l1"
     assert [result.checks[f"ratio_l{level}"].passed for level in range(3)] == [True, True, False]
     assert result.metrics.rmse / result.benchmark.rmse == pytest.approx(1.4, rel=1e-3)
     assert set(result.checks) == set(STANDARDS) - {"one_code", "catlass"}
@@ -75,14 +88,15 @@ def test_ratios_against_a_benchmark(rng):
 
 def test_small_values_are_counted_apart_from_the_ratios():
     golden = np.r_[np.full(8, 1e-6), np.ones(8)]
-    assert av.compare(spoiled(golden, 2, 1e-6), golden, np.float32(golden))
-    assert not av.compare(spoiled(golden, 3, 1e-6), golden, np.float32(golden))
+    assert av.compare(spoiled(golden, 2, 1e-6), golden, np.float32(golden), standard="ratio_l1")
+    assert not av.compare(spoiled(golden, 3, 1e-6), golden, np.float32(golden), standard="ratio_l1")
 
 
-def test_integers_and_codes():
-    assert av.compare(np.int8([1, 5]), np.array([2.2, 4.0])).standard == "one_code"
-    assert av.compare(np.int8([1, 5]), np.array([2.2, 4.0]))
-    assert not av.compare(np.int8([1, 5]), np.int8([3, 5]))
+def test_integers_must_be_equal_unless_one_code_is_asked_for():
+    assert av.compare(np.int8([2, 4]), np.array([2.2, 4.0]))
+    assert not av.compare(np.int8([1, 5]), np.array([2.2, 4.0]))
+    assert av.compare(np.int8([1, 5]), np.array([2.2, 4.0]), standard="one_code")
+    assert not av.compare(np.int8([1, 5]), np.int8([3, 5]), standard="one_code")
     assert not av.compare(np.int32([2**30 + 1]), np.int64([2**30]))
 
 
@@ -110,12 +124,20 @@ def test_inf_and_nan_must_be_in_the_same_places():
     }  # fmt: skip
 
 
-def test_absent_cells_are_left_out():
+@pytest.mark.parametrize("standard", [None, "mixed_tolerance"])
+def test_a_pass_has_seen_every_cell(standard):
     actual = np.ma.masked_equal(np.array([1, 0, 3, 4], ml_dtypes.bfloat16), 0)
-    result = av.compare(actual, np.array([[1.0, 2], [3, 4]]))
-    assert result.passed
+    golden = np.array([[1.0, 2], [3, 4]])
+    result = av.compare(actual, golden, standard=standard)
+    assert (result.outcome, bool(result), result.to_dict()["passed"]) == (
+        "inconclusive",
+        False,
+        False,
+    )
+    assert "only 3 of 4 cells" in repr(result)
     assert np.isnan(result.error[0, 1])
-    assert "1 of 4 cells are absent" in result.summary
+    assert av.compare(actual, golden, standard=standard, partial=True)
+    assert av.compare(actual, golden + 1, standard=standard).outcome == "fail"
 
 
 def test_the_worst_come_first_with_their_cores():
@@ -162,14 +184,38 @@ def test_a_shaped_tile_is_not_laid_along_the_first_rows(rng):
     tile = av.Record(np.float32(golden[:16, :16]).ravel(), position="UB", shape=(16, 16))
     with pytest.raises(av.AscvizError, match=r"tile of shape \(16, 16\)"):
         av.compare(tile, golden)
-    assert av.compare(av.Record(np.float32(golden[:4]).ravel(), shape=(4, 64)), golden)
+    assert av.compare(
+        av.Record(np.float32(golden[:4]).ravel(), shape=(4, 64)), golden, partial=True
+    )
 
 
-def test_a_widened_output_is_pointed_out(rng):
-    golden = rng.normal(size=256)
-    widened = golden.astype(ml_dtypes.bfloat16).astype(np.float32)
-    assert 'dtype="bfloat16"' in av.compare(widened, golden).summary
-    assert av.compare(widened, golden, dtype="bfloat16").notes == ()
+def test_blocks_add_up_to_the_whole(rng):
+    golden = rng.normal(size=(300, 333))
+    actual = np.float32(golden + rng.normal(0, 1e-3, golden.shape))
+    errors = np.abs(actual - golden)
+    for shape in (golden.shape, -1):
+        result = av.compare(actual.reshape(shape), golden.reshape(shape))
+        assert np.array_equal(result.error.ravel(), errors.ravel())
+        assert result.metrics.rmse == pytest.approx(np.sqrt(np.mean(errors**2)))
+        assert [x.error for x in result.worst] == sorted(errors.flat, reverse=True)[:10]
+
+
+@pytest.mark.parametrize("shape", [(512, 2048), (2**20,), (2**20, 1)])
+def test_memory_stays_under_16_bytes_for_each_output(rng, shape):
+    golden = rng.normal(size=shape)
+    actual = av.cast(golden, "bfloat16")
+    tracemalloc.start()
+    assert av.compare(actual, golden)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 16 * golden.size
+
+
+def test_a_reused_buffer_does_not_change_the_result():
+    actual, golden = np.ones(4, np.float32), np.ones(4)
+    result = av.compare(actual, golden)
+    actual[:], golden[:] = 5, 7
+    assert not result.error.any()
 
 
 def test_a_fractal_record_is_never_read_in_row_order(rng):

@@ -19,7 +19,7 @@ def layers(drawn, key, kind):
 def test_the_picture_marks_the_front_and_names_the_cheapest(sweep):
     drawn, best = picture(sweep, standard=0.001), sweep.cheapest(0.001)
     (name,) = layers(drawn, "time", Text)
-    assert (name.x, name.y, name.text) == (best.time_us, best.error, best.label(sweep.varied))
+    assert (name.x, name.y, name.text) == (best.time_us, best.row_error, best.label(sweep.varied))
     assert best.label(sweep.varied) in drawn.heading
     (front,) = layers(drawn, "time", Line)
     assert sorted(set(front.x)) == [point.time_us for point in sweep.front()]

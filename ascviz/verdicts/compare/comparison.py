@@ -41,14 +41,14 @@ class Basis:
 
     Attributes:
         coarser: The type that the default standard fell back on, having failed at the output's own.
-        blurred: How many values lost more than their tolerance in printing.
+        doubt: Why meeting the default standard proves too little. Empty if it is enough.
     """
 
     sides: Sides
     tolerance: Tolerance | None
     k: int | None
     coarser: Coarser | None
-    blurred: int
+    doubt: str
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -114,11 +114,9 @@ class Comparison(Verdict):
             )
         if self.standard != ROW_SCALED:
             return ""
-        if basis.blurred:
-            return f"printing lost more of {basis.blurred:,} values than their tolerance"
         if basis.coarser and not basis.coarser.is_proved:
             return "so few distinct values may fit that type by chance. State the output's type"
-        return ""
+        return basis.doubt
 
     def under(self, standard: str) -> "Comparison":
         """The same comparison, with another standard deciding `outcome`."""
@@ -271,7 +269,7 @@ def limitations(present: Array, *sides: Observed) -> tuple[str, ...]:
 
 
 def limit_notes(present: int, size: int, slack: float | None) -> tuple[str, ...]:
-    """The same sentences from counts. `slack` is the most that printing can hide, if it was used."""
+    """The same sentences from counts. `slack` is the most that printing can hide."""
     notes = []
     if present < size:
         notes.append(f"{size - present:,} of {size:,} cells are absent and were left out.")

@@ -40,13 +40,27 @@ class Excess:
     beyond: int = 0
     drifting: int = 0
     blurred: int = 0
+    unscaled: int = 0
     furthest: Leaders = field(default_factory=Leaders)
 
     def add(self, start: int, shares: Shares) -> None:
         self.beyond += count(shares.values > 1)
         self.drifting += shares.drifting
         self.blurred += shares.blurred
+        self.unscaled += shares.unscaled
         self.furthest.add(start, shares.values)
+
+    @property
+    def doubt(self) -> str:
+        """Why being within the tolerance proves too little. Empty if it is enough."""
+        if self.blurred:
+            return f"printing lost more of {self.blurred:,} values than their tolerance"
+        if self.unscaled:
+            return (
+                f"{self.unscaled:,} small values stand where the golden is all zeros, which gives "
+                "no scale to judge them by. A benchmark would"
+            )
+        return ""
 
     def check(self, compared: int) -> Check:
         most = self.furthest.values.max(initial=0)
@@ -98,7 +112,10 @@ def judged_unrounded(
     """Hold float64 values to a type's precision, with no room for its range or subnormals."""
     sides = Sides(golden.shape, Stored(actual).flat(), Stored(golden).flat())
     found = survey(sides, format, k, Tolerance(format, FORMATS["float64"], column_factors(sides)))
-    return found.tally.output.metrics, found.checks()
+    checks = found.checks()
+    if found.excess and found.excess.doubt:
+        checks[ROW_SCALED] = Check(ROW_SCALED, False, found.excess.doubt)
+    return found.tally.output.metrics, checks
 
 
 def excess_over(sides: Sides, tolerance: Tolerance) -> Excess:

@@ -2,7 +2,7 @@
 
 Sources: opbase `ops_precision_standard` (MERE, MARE, mixed tolerance), ops-test-kit (ratios, close,
 8-bit outputs, the mixed tolerance's cap), mindstudio-probe 26.2.0 (ULP, dual rules), and the
-matmul samples of asc-devkit and CATLASS. Where a checker's code and its prose differ, the code wins.
+matmul samples of asc-devkit and CATLASS. Where their code and prose differ, the code wins.
 """
 
 import math

@@ -102,7 +102,7 @@ def compare(
         schedule=schedule,
         partial=partial,
         notes=limit_notes(tally.output.compared, math.prod(sides.shape), found.slack),
-        _basis=Basis(sides, tolerance, k, coarser, excess.blurred if excess else 0),
+        _basis=Basis(sides, tolerance, k, coarser, excess.doubt if excess else ""),
     )
     return result if standard is None else result.under(standard)
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from ...hardware import Array, Format, ulp
 from .blocks import Block, Part, Sides, blocks, has_rows
-from .metrics import Errors
+from .metrics import Errors, count
 
 # Four ULP of 1.0 in the 16-bit types, which leaves room for rounded intermediates and atomic adds.
 # float32's admits a long sequential sum but not HF32. 8-bit outputs are computed in 16 or more.
@@ -49,11 +49,13 @@ class Shares(NamedTuple):
         values: Flat. 0 for absent cells.
         drifting: How many rows are off as a whole. Their tolerance is `ROW_MARGIN` times less.
         blurred: How many values lost more than their tolerance in printing.
+        unscaled: How many differ where the golden is all zeros, so that a scale of 1 was guessed.
     """
 
     values: Array
     drifting: int
     blurred: int
+    unscaled: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,24 +81,23 @@ class Tolerance:
         block = part.block
         scales, typical = row_scales(_magnitudes(block, part.golden.values))
         # A row of zeros has no scale of its own. It may hold what float32 leaves on cancelling.
-        scales[scales == 0] = typical * min(1.0, RTOL["float32"] / self.rtol)
+        scales[scales == 0] = (typical or 1.0) * min(1.0, RTOL["float32"] / self.rtol)
         if errors.format != self.grain:
             errors = Errors.between(part.actual, part.golden, self.grain)
         allowed = block.folded(errors.magnitude) + scales[:, None] * self.columns
         allowed *= self.rtol
         allowed += block.folded(np.where(errors.golden == 0, ulp(0.0, self.grain), errors.step))
+        excused = 0.0
         if part.benchmark is not None:
             theirs = Errors.between(part.benchmark, part.golden, self.grain)
             allowed *= self._widening(_over(allowed, theirs, part.present))[:, None]
+            excused = _BENCHMARK_MARGIN * theirs.finite().absolute.max(initial=0)
         shares = _over(allowed, errors, part.present)
-        drifting = _drift(shares) > 1
+        # Short rows say little each, so the block is also taken as one row.
+        drifting = (_drift(shares) > 1) | (_drift(shares.reshape(1, -1)) > 1)
         shares[drifting] *= ROW_MARGIN
-        slacks = [side.slack for side in (part.actual, part.golden) if side.slack is not None]
-        blurred = 0
-        if slacks and typical:
-            hidden = block.folded(sum(slacks) * part.present) > allowed
-            blurred = int(np.count_nonzero(hidden[part.golden.values.reshape(hidden.shape) != 0]))
-        return Shares(shares.ravel(), int(np.count_nonzero(drifting)), blurred)
+        unscaled = 0 if typical else count(part.present & (errors.absolute > excused))
+        return Shares(shares.ravel(), count(drifting), _blurred(part, allowed), unscaled)
 
     def _widening(self, theirs: Array) -> Array:
         """For each row, a factor from the benchmark's shares. It may be lucky in a few rows."""
@@ -104,6 +105,13 @@ class Tolerance:
         need = np.maximum(theirs.max(1), _drift(theirs, cap=math.inf))
         need = np.maximum(need, np.quantile(need, 0.99, method="lower"))
         return np.asarray(np.clip(_BENCHMARK_MARGIN * need, 1, _WIDEST_RTOL / self.rtol))
+
+
+def _blurred(part: Part, allowed: Array) -> int:
+    slacks = [side.slack for side in (part.actual, part.golden) if side.slack is not None]
+    if not slacks:
+        return 0
+    return count((sum(slacks) > allowed.ravel()) & part.present & (part.golden.values != 0))
 
 
 def _over(allowed: Array, errors: Errors, present: Array) -> Array:
