@@ -34,6 +34,6 @@ def assert_matmul(
     """
     __tracebackhide__ = True
     result = diagnose(a, b, actual, kernel, **options)
-    if not result.passed:
+    if result.verdict != "rounding":
         raise AssertionError(result.report)
     return result

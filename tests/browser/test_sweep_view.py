@@ -10,7 +10,7 @@ view
 def test_choosing_a_standard_names_another_configuration(notebook):
     out = notebook.show(SWEEP)
     with notebook.redraw(out):
-        out.get_by_label("Standard").select_option("error ≤ 1e-05")
+        out.get_by_label("Standard").select_option("row error ≤ 1e-05")
     assert "at most 1e-05 is float32" in out.inner_text()
     with notebook.redraw(out):
         out.get_by_label("Input").select_option("int8")

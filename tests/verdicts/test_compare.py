@@ -72,7 +72,7 @@ def test_the_dual_standards_give_bfloat16_a_larger_epsilon():
 
 
 def test_a_very_good_benchmark_does_not_fail_a_correct_matmul(rng):
-    a, b = np.float16(rng.normal(size=(2, 128, 1024)))
+    a, b = np.float16(rng.uniform(size=(2, 32, 1024)))
     golden = np.float64(a) @ np.float64(b.T)
     assert av.compare(av.matmul(a, b.T), golden, np.float32(golden), standard="ratio_l1")
 

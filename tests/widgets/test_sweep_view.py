@@ -24,7 +24,7 @@ def test_the_picture_marks_the_front_and_names_the_cheapest(sweep):
     (front,) = layers(drawn, "time", Line)
     assert sorted(set(front.x)) == [point.time_us for point in sweep.front()]
     filled = {y for x in layers(drawn, "time", Points) if x.fill and x.tips for y in x.y}
-    assert filled == {point.error for point in sweep.select(k=256) if point.error <= 0.001}
+    assert filled == {point.row_error for point in sweep.select(k=256) if point.error <= 0.001}
     curves = [tuple(layer.y) for layer in layers(drawn, "k", Points)]
     assert len(curves) == 6
     assert tuple(point.error for point in sweep.select(dtype="fp32", split_k=2)) in curves
