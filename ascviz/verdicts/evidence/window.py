@@ -1,0 +1,256 @@
+"""Where some rows cross some columns: the output, the exact result and the bound between them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ...hardware import Array, ulp
+from ..compare import HALVES, Observed
+from .output import Output
+from .product import Index, Product, crossing
+from .rounding import FLOAT32, RESULT_WEIGHT, Rounding, unit_roundoff
+
+# Below this share of nonzero values, the terms are counted: adding a zero rounds nothing.
+_SPARSE = 0.6
+# A running sum seldom passes this many times its typical size.
+_REACH = 4
+# Fixpipe keeps 10 fraction bits of a scale, and torch_npu hands it float32 scales.
+_SCALE_TRUNCATION = 2.0**-10
+# An activation takes a few roundings in the output type. In float32, each of its exp, erf and
+# divide may be a ULP off, and the error of exp grows with its argument.
+_ACTIVATION_ROUNDINGS = 4
+_ACTIVATION_ERROR = 2.0**-20
+# 1 + erf(x) and its kind cancel, and so err in proportion to x, until they level off here.
+_LEVELS_OFF = 4.0
+# A fault moves its rounding errors too, by at most this share of what it changes.
+_MOVED_ROUNDING = 1e-3
+
+
+@dataclass(frozen=True, eq=False)
+class Factor:
+    """Rows of A or columns of B, as float64."""
+
+    values: Array
+
+    @cached_property
+    def squares(self) -> Array:
+        return _finite_squares(self.values)
+
+    @cached_property
+    def is_sparse(self) -> bool:
+        some = self.values[::3, ::3]
+        return bool(np.count_nonzero(some) < _SPARSE * some.size)
+
+    @cached_property
+    def nonzero(self) -> Array:
+        return (self.values != 0).astype(np.float32)
+
+
+@dataclass(frozen=True, eq=False)
+class Window:
+    """Some rows and columns of C. Every array is float64 or bool, and of their shape.
+
+    Attributes:
+        sums: The exact accumulators.
+        squares: Each one's sum of squared finite terms.
+        terms: How many of its terms are not zero.
+    """
+
+    product: Product
+    output: Output
+    rounding: Rounding
+    rows: Index
+    cols: Index
+    sums: Array
+    squares: Array
+    terms: Array | int
+
+    @classmethod
+    def of(
+        cls,
+        product: Product,
+        output: Output,
+        rounding: Rounding,
+        rows: Index,
+        cols: Index,
+        panel: Factor | None = None,
+    ) -> "Window":
+        """`panel` is B's columns, if all these rows meet one B and the caller has them."""
+        a = product.a_rows(rows)
+        sums, squares = np.zeros((2, len(a), len(product.b[0, 0, cols])))
+        terms: Array | int = product.k
+        for index, own in product.groups(rows):
+            left, right = Factor(a[own]), panel or Factor(product.b_cols(cols, index))
+            sums[own] = left.values @ right.values
+            squares[own] = left.squares @ right.squares
+            if left.is_sparse or right.is_sparse:
+                terms = np.full(sums.shape, terms) if isinstance(terms, int) else terms
+                terms[own] = left.nonzero @ right.nonzero
+        if product.epilogue.bias is not None:
+            bias = product.per_column(product.epilogue.bias, rows, cols)
+            sums += bias
+            squares += _finite_squares(bias)
+        return cls(product, output, rounding, rows, cols, sums, squares, terms)
+
+    @cached_property
+    def seen(self) -> Observed:
+        seen: Observed = crossing(self.output.cells, self.rows, self.cols)
+        seen.present[self.product.b_of_row[self.rows] < 0] = False
+        return seen
+
+    @property
+    def present(self) -> Array:
+        return self.seen.present
+
+    @cached_property
+    def actual(self) -> Array:
+        """The output. NaN where it is absent."""
+        return np.where(self.present, self.seen.values, np.nan)
+
+    @cached_property
+    def exact(self) -> Array:
+        return self.product.activate(self._scaled, self.rows, self.cols)
+
+    @cached_property
+    def size(self) -> Array:
+        """The size that each running sum typically has, whatever the order, times its scales."""
+        size = _finite_squares(self.sums)
+        size *= RESULT_WEIGHT
+        size += self.squares
+        np.sqrt(size, out=size)
+        size *= self._gain
+        return size
+
+    @cached_property
+    def sum_margin(self) -> Array:
+        """How far the order of summation can move each sum, times its scales."""
+        product, rounding = self.product, self.rounding
+        margin = np.zeros(self.sums.shape)
+        if not product.dtype.is_integer:
+            margin = self.size * rounding.wide_rate(self.terms)
+            margin += product.k * 2.0**FLOAT32.min_exponent * self._gain
+            if product.quantum and not rounding.drift:
+                # Short numbers, such as small integers, sum exactly in every order.
+                room = product.quantum / unit_roundoff(FLOAT32)
+                margin[(self.terms + 1) * self.squares <= room * room] = 0
+        if rounding.narrow is not None:
+            margin += self.size * rounding.narrow_rate(self.terms) + rounding.narrow_floor
+        if rounding.widening is not None:
+            margin *= rounding.widening[self.rows, None]
+        return margin
+
+    @cached_property
+    def margin(self) -> Array:
+        """How far rounding can move each output before its last conversion."""
+        margin = self.sum_margin + self._epilogue_margin()
+        return margin if self.product.epilogue.activation is None else self._activated(margin)
+
+    @cached_property
+    def bound(self) -> Array:
+        """How far rounding can move each output, with its last conversion."""
+        conversion = ulp(self.exact, self.output.format)
+        return self.margin + (conversion if self.rounding.truncates else conversion / 2)
+
+    @cached_property
+    def excess(self) -> Array:
+        """Each output's error, less what its conversion and printing explain."""
+        return self.output.excess(self.seen, self.exact, self.rounding.truncates)
+
+    @cached_property
+    def suspect(self) -> Array:
+        """The outputs that this rounding cannot give."""
+        suspect: Array = self.excess > self.margin
+        if suspect.any():
+            lost = self.output.saturate | ~np.isfinite(self.seen.values)
+            if lost.any():
+                suspect &= ~(lost & self._may_overflow())
+        return suspect
+
+    @cached_property
+    def score(self) -> Array:
+        """`excess` over `margin`. NaN where the output is absent."""
+        with np.errstate(divide="ignore", invalid="ignore"):
+            score = np.where(self.excess > 0, self.excess / self.margin, 0)
+        return np.where(self.present, score, np.nan)
+
+    def misses(self, predicted: Array) -> Array:
+        """Where an unrounded prediction of the output cannot give what was seen."""
+        with np.errstate(all="ignore"):
+            excess = self.output.excess(self.seen, predicted, self.rounding.truncates)
+            if self.product.dtype.is_integer and not self.margin.any():
+                return excess > 0
+            moved = np.nan_to_num(np.abs(predicted - self._finite_exact), copy=False, posinf=0)
+            moved *= _MOVED_ROUNDING + self.rounding.narrow_rate(self.product.k)
+            return np.asarray(excess > moved + self.margin)
+
+    @cached_property
+    def _finite_exact(self) -> Array:
+        return _finite(self.exact)
+
+    @cached_property
+    def _gain(self) -> Array | float:
+        return abs(self.product.gain_at(self.rows, self.cols))
+
+    @cached_property
+    def _scaled(self) -> Array:
+        return self.product.scaled(self.sums, self.rows, self.cols)
+
+    @property
+    def _step(self) -> float:
+        """The relative error of one step of the epilogue."""
+        format = self.output.format
+        return unit_roundoff(format if self.rounding.stepwise and format in HALVES else FLOAT32)
+
+    def _epilogue_margin(self) -> Array | float:
+        product, format = self.product, self.output.format
+        epilogue, step = product.epilogue, self._step
+        scales = sum(x is not None for x in (epilogue.scale, epilogue.row_scale))
+        rate = 2 * scales * step
+        if epilogue.late_bias is not None:
+            rate += step
+        if epilogue.scale is not None and self.rounding.stepwise and format.bits < 32:
+            rate += _SCALE_TRUNCATION
+        if product.dtype.is_integer and (scales or not format.is_integer):
+            rate += unit_roundoff(FLOAT32)
+        margin = rate * self._gain * np.abs(_finite(self.sums)) if rate else 0.0
+        if epilogue.bias is not None and step > unit_roundoff(FLOAT32):
+            # The bias may be added to a product that has already been converted.
+            bare = self.sums - product.bias_at(self.rows, self.cols)
+            if not product.dtype.is_integer:
+                margin = margin + step * self._gain * np.abs(_finite(bare))
+        return margin
+
+    def _activated(self, margin: Array) -> Array:
+        """A margin on the activation's argument, as one on its value."""
+        given, step = _finite(self._scaled), self._step
+        sizes = np.abs(given)
+        margin = margin + step * sizes
+        if step > unit_roundoff(FLOAT32):
+            margin += ulp(0.0, self.output.format) / 2
+        moves = [
+            np.abs(self.product.activate(given + shift, self.rows, self.cols) - self.exact)
+            for shift in (-margin, margin)
+        ]
+        own = (_ACTIVATION_ROUNDINGS * step + _ACTIVATION_ERROR) * np.abs(self._finite_exact)
+        own += (step + _ACTIVATION_ERROR) * np.where(sizes < 2 * _LEVELS_OFF, sizes, 0).clip(
+            max=_LEVELS_OFF
+        )
+        return _finite(np.fmax(*moves)) + own
+
+    def _may_overflow(self) -> Array:
+        """Where some order could take a running sum out of range."""
+        format = self.rounding.narrow or FLOAT32
+        if format.is_integer or (self.product.dtype.is_integer and format == FLOAT32):
+            return np.zeros(self.sums.shape, bool)
+        reach = np.minimum(self._gain * np.sqrt(self.terms * self.squares), _REACH * self.size)
+        return np.asarray(reach + self.sum_margin > format.max)
+
+
+def _finite(values: Array) -> Array:
+    """With 0 for inf and NaN."""
+    return values if np.isfinite(values.sum()) else np.where(np.isfinite(values), values, 0)
+
+
+def _finite_squares(values: Array) -> Array:
+    return _finite(np.square(values))
