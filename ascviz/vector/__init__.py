@@ -1,0 +1,22 @@
+"""The vector unit: its orders of summation, its roundings, and the compiled loops that use them."""
+
+from . import flash, rows
+from .calling import each_row, raw, scratch_for
+from .floats import FLOAT32, Float
+from .orders import ORDERS, REPEAT, Order, get_order
+from .rows import RmsCasts
+
+__all__ = [
+    "FLOAT32",
+    "ORDERS",
+    "REPEAT",
+    "Float",
+    "Order",
+    "RmsCasts",
+    "each_row",
+    "flash",
+    "get_order",
+    "raw",
+    "rows",
+    "scratch_for",
+]

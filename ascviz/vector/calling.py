@@ -1,0 +1,48 @@
+"""Hands NumPy arrays to the compiled loops."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from ..hardware import Array, ceil_div
+from ..sim.threads import run_all, thread_count
+from .orders import Order
+from .summing import SCRATCH_MARGIN
+
+# An element of a row takes about as long as this many of a matmul's products.
+_PRODUCTS_AN_ELEMENT = 16
+# Between two chances to interrupt.
+_TASK_ELEMENTS = 2**24
+_BITS = np.dtype(np.int16)
+
+
+def raw(array: Array) -> Array:
+    """An array as the loops take it: contiguous, and with 16-bit floats as their bits."""
+    array = np.ascontiguousarray(array)
+    return array.view(_BITS) if array.itemsize == 2 else array
+
+
+def scratch_for(order: Order) -> Array:
+    return np.empty((2, order.length + SCRATCH_MARGIN), np.float32)
+
+
+def each_row(
+    loop: Callable[..., int], order: Order, shared: Sequence[object], *arrays: Array
+) -> None:
+    """Run a loop from `rows` on arrays with the same rows. The first has the full length."""
+    count = arrays[0].size // order.length
+    if not count:
+        return
+    matrices = [raw(array).reshape(count, -1) for array in arrays]
+    cost = arrays[0].size * _PRODUCTS_AN_ELEMENT
+    pieces = max(thread_count(cost), arrays[0].size // _TASK_ELEMENTS)
+    if pieces == 1:
+        loop(order.table, scratch_for(order), *shared, *matrices)
+        return
+    height = ceil_div(count, pieces)
+
+    def run(top: int) -> None:
+        parts = (matrix[top : top + height] for matrix in matrices)
+        loop(order.table, scratch_for(order), *shared, *parts)
+
+    list(run_all(run, range(0, count, height), cost, "Simulating rows"))

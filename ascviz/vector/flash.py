@@ -1,0 +1,109 @@
+"""The compiled loops of attention: what the vector unit does between the Cube's two products.
+
+A stream is one request's KV head. Its rows are the queries of the heads that share it.
+"""
+
+from ..sim.native.vectors import F32, Tensor, Value, Variable, loop
+from .elementary import divide, exp, ln
+from .floats import Float
+from .rows import Peak
+from .spans import LANES, Span, lanes_below, spans
+from .summing import Summation, scratch_row
+
+# What a row carries from block to block, and the factor for the output that it has so far.
+PEAK, TOTAL, RESCALE = range(3)
+
+
+def weigh(
+    work: Float,
+    weight_kind: Float,
+    mask_kind: Float | None,
+    steps: Tensor,
+    scratch: Tensor,
+    scores: Tensor,
+    weights: Tensor,
+    state: Tensor,
+    mask: Tensor,
+    mask_rows: Tensor,
+    last_keys: Tensor,
+    first_key: Value,
+    scale: Value,
+    masked: Value,
+) -> None:
+    """One block of the online softmax: scores[row, key] become weights, and `state` moves on.
+
+    A row takes its mask from mask[mask_rows[row]], and sees no key after last_keys[row].
+    """
+    summation, held = Summation(steps, scratch_row(scratch, 0), work), scratch_row(scratch, 1)
+    scale, masked, keys = work.round(scale.to(F32)), masked.to(F32), scores.shape[1]
+    mask = mask.shifted(first_key)
+
+    def bias(span: Span, row: Value) -> Value:
+        hidden = masked.spread(LANES)
+        given = hidden.like(0)
+        if mask_kind is not None:
+            entries = span.load(mask, mask_rows.load(row))
+            if mask_kind.name == "bool":
+                given = given.where(entries.equals(0), hidden)
+            else:
+                given = work.round(mask_kind.decode(entries).at_least(hidden))
+        seen = lanes_below(last_keys.load(row) + 1 - first_key - span.col, LANES)
+        return hidden.where(seen, given)
+
+    with loop(scores.shape[0]) as row:
+        peak = Peak(row)
+        for span in spans(keys):
+            score = work.round(work.round(span.load(scores, row)) * scale)
+            score = work.round(score + bias(span, row))
+            held.store(score, span.col)
+            peak.see(span, score)
+        old = state.load(PEAK, row)
+        new = old.at_least(peak.largest())
+        for span in spans(keys):
+            power = work.round(exp(work.round(held.load(span.col, lanes=LANES) - new)))
+            summation.put(span, power)
+            span.store(weight_kind.encode(power), weights, row)
+        rescale = work.round(exp(work.round(old - new)))
+        total = work.round(work.round(rescale * state.load(TOTAL, row)) + summation.total())
+        for field, value in ((PEAK, new), (TOTAL, total), (RESCALE, rescale)):
+            state.store(value, field, row)
+
+
+def accumulate(work: Float, state: Tensor, products: Tensor, sums: Tensor) -> None:
+    """sums = sums * rescale + products, unfused."""
+    with loop(sums.shape[0]) as row:
+        rescale = state.load(RESCALE, row)
+        for span in spans(sums.shape[1]):
+            kept = work.round(span.load(sums, row) * rescale)
+            span.store(work.round(kept + work.round(span.load(products, row))), sums, row)
+
+
+def normalise(kind: Float, state: Tensor, sums: Tensor, out: Tensor) -> None:
+    with loop(sums.shape[0]) as row:
+        total = state.load(TOTAL, row)
+        for span in spans(sums.shape[1]):
+            span.store(kind.encode(divide(span.load(sums, row), total)), out, row)
+
+
+def merge(kind: Float, states: Tensor, sums: Tensor, out: Tensor) -> None:
+    """Flash decoding: join the pieces [piece, ...] of some rows by their log-sum-exps."""
+    pieces, rows, width = sums.shape
+
+    def log_sum(piece: Value | int, row: Value) -> Value:
+        return states.load(piece, PEAK, row) + ln(states.load(piece, TOTAL, row))
+
+    with loop(rows) as row:
+        peak = Variable(log_sum(0, row))
+        with loop(pieces) as piece:
+            peak.set(peak.get().at_least(log_sum(piece, row)))
+        total = Variable(peak.get().like(0))
+        with loop(pieces) as piece:
+            total.set(total.get() + exp(log_sum(piece, row) - peak.get()))
+        whole = peak.get() + ln(total.get())
+        with loop(pieces) as piece:
+            share, own_total = exp(log_sum(piece, row) - whole), states.load(piece, TOTAL, row)
+            for span in spans(width):
+                term = divide(span.load(sums, piece, row), own_total) * share
+                span.store((span.load(sums, 0, row) + term).where(piece.equals(0), term), sums, 0, row)
+        for span in spans(width):
+            span.store(kind.encode(span.load(sums, 0, row)), out, row)
