@@ -12,7 +12,7 @@ from ..errors import Argument, AscvizError
 from ..hardware import Array, Chip, align, ceil_div, to_float64
 from ..schedule import Determinism
 from ..sim.native.compiler import compiled
-from ..vector import ORDERS, Float, Order, RmsCasts, each_row, get_order, raw, rows
+from ..vector import ORDERS, Float, RowOrder, RmsCasts, each_row, get_order, raw, rows
 from .operation import Context, Recipe
 from .operator import Operator
 from .rowwise import (
@@ -210,7 +210,7 @@ class LayerNorm(RowOperation):
     def _order_name(self, context: Context) -> str:
         return "tree" if context.chip.is_950 else "repeats"
 
-    def _order(self, context: Context) -> Order:
+    def _order(self, context: Context) -> RowOrder:
         return get_order(self._order_name(context), self.length)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from ..errors import check_choice
 from ..hardware import Array, to_float64
 from ..sim.native.compiler import compiled
-from ..vector import FLOAT32, ORDERS, REPEAT, Float, Order, each_row, get_order, rows
+from ..vector import FLOAT32, ORDERS, REPEAT, Float, RowOrder, each_row, get_order, rows
 from .operation import Context, Recipe
 from .operator import Operator
 from .rowwise import RowOperation, as_rows, float_kind, is_a2
@@ -43,7 +43,7 @@ class ReduceSum(RowOperation):
     def _order_name(self, context: Context) -> str:
         return self.order or ("repeats" if is_a2(context.chip) else "tree")
 
-    def _adds(self, context: Context, kind: Float) -> tuple[Float, Order]:
+    def _adds(self, context: Context, kind: Float) -> tuple[Float, RowOrder]:
         """The type of each add, and their order. No chip reduces in bfloat16."""
         node, repeat = (kind, 2 * REPEAT) if kind.name == "float16" else (FLOAT32, REPEAT)
         return node, get_order(self._order_name(context), self.length, None, repeat)

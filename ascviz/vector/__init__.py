@@ -3,7 +3,7 @@
 from . import flash, rows
 from .calling import each_row, raw, scratch_for
 from .floats import FLOAT32, Float
-from .orders import ORDERS, REPEAT, Order, get_order
+from .orders import ORDERS, REPEAT, RowOrder, get_order
 from .rows import RmsCasts
 
 __all__ = [
@@ -11,7 +11,7 @@ __all__ = [
     "ORDERS",
     "REPEAT",
     "Float",
-    "Order",
+    "RowOrder",
     "RmsCasts",
     "each_row",
     "flash",

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..hardware import Array, ceil_div
 from ..sim.threads import run_all, thread_count
-from .orders import Order
+from .orders import RowOrder
 from .summing import SCRATCH_MARGIN
 
 # An element of a row takes about as long as this many of a matmul's products.
@@ -22,12 +22,12 @@ def raw(array: Array) -> Array:
     return array.view(_BITS) if array.itemsize == 2 else array
 
 
-def scratch_for(order: Order) -> Array:
+def scratch_for(order: RowOrder) -> Array:
     return np.empty((2, order.length + SCRATCH_MARGIN), np.float32)
 
 
 def each_row(
-    loop: Callable[..., int], order: Order, shared: Sequence[object], *arrays: Array
+    loop: Callable[..., int], order: RowOrder, shared: Sequence[object], *arrays: Array
 ) -> None:
     """Run a loop from `rows` on arrays with the same rows. The first has the full length."""
     count = arrays[0].size // order.length

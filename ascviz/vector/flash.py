@@ -1,14 +1,11 @@
-"""The compiled loops of attention: what the vector unit does between the Cube's two products.
-
-A stream is one request's KV head. Its rows are the queries of the heads that share it.
-"""
+"""The compiled loops of attention: what the vector unit does between the Cube's two products."""
 
 from ..sim.native.vectors import F32, Tensor, Value, Variable, loop
 from .elementary import divide, exp, ln
 from .floats import Float
 from .rows import Peak
 from .spans import LANES, Span, lanes_below, spans
-from .summing import Summation, scratch_row
+from .summing import RowSum, scratch_row
 
 # What a row carries from block to block, and the factor for the output that it has so far.
 PEAK, TOTAL, RESCALE = range(3)
@@ -24,47 +21,52 @@ def weigh(
     weights: Tensor,
     state: Tensor,
     mask: Tensor,
-    mask_rows: Tensor,
-    last_keys: Tensor,
-    first_key: Value,
     scale: Value,
     masked: Value,
+    request_heads: Value,
+    first_head: Value,
+    first_query: Value,
+    queries: Value,
+    first_key: Value,
+    diagonal: Value,
 ) -> None:
     """One block of the online softmax: scores[row, key] become weights, and `state` moves on.
 
-    A row takes its mask from mask[mask_rows[row]], and sees no key after last_keys[row].
+    The rows are `queries` for each head in turn, and heads are numbered on through the requests.
+    Query i sees no key past i + diagonal. An axis of `mask` that has one entry is repeated.
     """
-    summation, held = Summation(steps, scratch_row(scratch, 0), work), scratch_row(scratch, 1)
+    row_sum, held = RowSum(steps, scratch_row(scratch, 0), work), scratch_row(scratch, 1)
     scale, masked, keys = work.round(scale.to(F32)), masked.to(F32), scores.shape[1]
-    mask = mask.shifted(first_key)
+    hidden, mask = masked.spread(LANES), mask.shifted(first_key)
 
-    def bias(span: Span, row: Value) -> Value:
-        hidden = masked.spread(LANES)
-        given = hidden.like(0)
-        if mask_kind is not None:
-            entries = span.load(mask, mask_rows.load(row))
-            if mask_kind.name == "bool":
-                given = given.where(entries.equals(0), hidden)
-            else:
-                given = work.round(mask_kind.decode(entries).at_least(hidden))
-        seen = lanes_below(last_keys.load(row) + 1 - first_key - span.col, LANES)
-        return hidden.where(seen, given)
+    def given_bias(span: Span, mask_row: list[Value]) -> Value:
+        if mask_kind is None:
+            return hidden.like(0)
+        entries = span.load(mask, *mask_row)
+        if mask_kind.name == "bool":
+            return hidden.like(0).where(entries.equals(0), hidden)
+        return work.round(mask_kind.decode(entries).at_least(hidden))
 
     with loop(scores.shape[0]) as row:
+        head, query = _divmod(row, queries)
+        place = (*_divmod(first_head + head, request_heads), first_query + query)
+        mask_row = [i.at_most(size - 1) for i, size in zip(place, mask.shape, strict=False)]
+        seen = first_query + query + diagonal + 1 - first_key
         peak = Peak(row)
         for span in spans(keys):
             score = work.round(work.round(span.load(scores, row)) * scale)
-            score = work.round(score + bias(span, row))
+            bias = hidden.where(lanes_below(seen - span.col, LANES), given_bias(span, mask_row))
+            score = work.round(score + bias)
             held.store(score, span.col)
             peak.see(span, score)
         old = state.load(PEAK, row)
         new = old.at_least(peak.largest())
         for span in spans(keys):
             power = work.round(exp(work.round(held.load(span.col, lanes=LANES) - new)))
-            summation.put(span, power)
+            row_sum.put(span, power)
             span.store(weight_kind.encode(power), weights, row)
         rescale = work.round(exp(work.round(old - new)))
-        total = work.round(work.round(rescale * state.load(TOTAL, row)) + summation.total())
+        total = work.round(work.round(rescale * state.load(TOTAL, row)) + row_sum.total())
         for field, value in ((PEAK, new), (TOTAL, total), (RESCALE, rescale)):
             state.store(value, field, row)
 
@@ -86,7 +88,7 @@ def normalise(kind: Float, state: Tensor, sums: Tensor, out: Tensor) -> None:
 
 
 def merge(kind: Float, states: Tensor, sums: Tensor, out: Tensor) -> None:
-    """Flash decoding: join the pieces [piece, ...] of some rows by their log-sum-exps."""
+    """Flash decoding: join some rows' pieces by their log-sum-exps. This uses up `sums`."""
     pieces, rows, width = sums.shape
 
     def log_sum(piece: Value | int, row: Value) -> Value:
@@ -104,6 +106,11 @@ def merge(kind: Float, states: Tensor, sums: Tensor, out: Tensor) -> None:
             share, own_total = exp(log_sum(piece, row) - whole), states.load(piece, TOTAL, row)
             for span in spans(width):
                 term = divide(span.load(sums, piece, row), own_total) * share
-                span.store((span.load(sums, 0, row) + term).where(piece.equals(0), term), sums, 0, row)
+                joined = (span.load(sums, 0, row) + term).where(piece.equals(0), term)
+                span.store(joined, sums, 0, row)
         for span in spans(width):
             span.store(kind.encode(span.load(sums, 0, row)), out, row)
+
+
+def _divmod(x: Value, y: Value) -> tuple[Value, Value]:
+    return x // y, x - (x // y) * y

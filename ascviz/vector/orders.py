@@ -1,6 +1,6 @@
 """The vector unit's orders of summation, as steps on a row of terms.
 
-The compiled loops run these steps, and `Order.tree` turns the same steps into a tree of adds.
+The compiled loops run these steps, and `RowOrder.tree` turns the same steps into a tree of adds.
 """
 
 from collections.abc import Callable
@@ -18,7 +18,7 @@ from ..schedule import Leaf, Ordered, Sum, cut
 REPEAT = 64
 
 
-class Kind(IntEnum):
+class StepKind(IntEnum):
     """What a step does. It leaves its results at the start of its terms."""
 
     LANES = 0  # Term i joins accumulator i mod width, in ascending order.
@@ -27,14 +27,14 @@ class Kind(IntEnum):
 
 
 class Step(NamedTuple):
-    kind: Kind
+    kind: StepKind
     start: int
     terms: int
     width: int
 
 
 @dataclass(frozen=True)
-class Order:
+class RowOrder:
     """Steps that leave the sum of `length` terms in the place of the first."""
 
     length: int
@@ -60,10 +60,10 @@ class Order:
         row: list[Sum] = [Leaf(first + i) for i in range(self.length)]
         for kind, start, count, width in self.steps:
             terms = row[start : start + count]
-            if kind == Kind.TREES:
+            if kind == StepKind.TREES:
                 sums = [by_neighbours(terms[i : i + width]) for i in range(0, count, width)]
             else:
-                lanes = width if kind == Kind.LANES else 1
+                lanes = width if kind == StepKind.LANES else 1
                 sums = [in_sequence(terms[lane::width]) for lane in range(lanes)]
             row[start : start + len(sums)] = sums
         return row[0]
@@ -76,20 +76,20 @@ class _Builder:
         self.start, self.left, self.repeat = chunk.start, len(chunk), repeat
         self.steps: list[Step] = []
 
-    def _step(self, kind: Kind, width: int, left: int) -> "_Builder":
+    def _step(self, kind: StepKind, width: int, left: int) -> "_Builder":
         if left < self.left:
             self.steps.append(Step(kind, self.start, self.left, width))
             self.left = left
         return self
 
     def lanes(self, width: int) -> "_Builder":
-        return self._step(Kind.LANES, width, width)
+        return self._step(StepKind.LANES, width, width)
 
     def chain(self) -> "_Builder":
-        return self._step(Kind.CHAIN, 1, 1)
+        return self._step(StepKind.CHAIN, 1, 1)
 
     def repeats(self) -> "_Builder":
-        return self._step(Kind.TREES, self.repeat, ceil_div(self.left, self.repeat))
+        return self._step(StepKind.TREES, self.repeat, ceil_div(self.left, self.repeat))
 
     def tree(self) -> "_Builder":
         while self.left > 1:
@@ -127,10 +127,10 @@ ORDERS = {
 
 
 @lru_cache(maxsize=2048)
-def get_order(name: str, length: int, chunk: int | None = None, repeat: int = REPEAT) -> Order:
+def get_order(name: str, length: int, chunk: int | None = None, repeat: int = REPEAT) -> RowOrder:
     """An order in `ORDERS`. It applies to each `chunk` of terms, and the chunks add in sequence."""
     chunks = cut(range(length), chunk or length)
     steps = [step for each in chunks for step in ORDERS[name].build(_Builder(each, repeat)).steps]
     if chunk and chunk < length:
-        steps.append(Step(Kind.CHAIN, 0, length, chunk))
-    return Order(length, repeat, tuple(steps))
+        steps.append(Step(StepKind.CHAIN, 0, length, chunk))
+    return RowOrder(length, repeat, tuple(steps))

@@ -10,7 +10,7 @@ from ..sim.native.vectors import F32, F64, Tensor, Value, Variable, loop
 from .elementary import divide, exp, inverse_sqrt, rsqrt
 from .floats import Float
 from .spans import LANES, Span, spans
-from .summing import Summation, scratch_row
+from .summing import RowSum, scratch_row
 
 _MIN_NORMAL = 2.0**-126
 
@@ -39,18 +39,18 @@ class RmsCasts(NamedTuple):
 def reduce_sum(
     kind: Float, node: Float, repeat: int, steps: Tensor, scratch: Tensor, x: Tensor, y: Tensor
 ) -> None:
-    summation = Summation(steps, scratch_row(scratch, 0), node, repeat)
+    row_sum = RowSum(steps, scratch_row(scratch, 0), node, repeat)
     with loop(x.shape[0]) as row:
         for span in spans(x.shape[1]):
-            summation.put(span, kind.decode(span.load(x, row)))
-        y.store(kind.encode(summation.total()), row, 0)
+            row_sum.put(span, kind.decode(span.load(x, row)))
+        y.store(kind.encode(row_sum.total()), row, 0)
 
 
 def softmax(kind: Float, flush: bool, steps: Tensor, scratch: Tensor, x: Tensor, y: Tensor) -> None:
     def flushed(value: Value) -> Value:
         return value.where(value < _MIN_NORMAL, 0) if flush else value
 
-    summation, held = Summation(steps, scratch_row(scratch, 0)), scratch_row(scratch, 1)
+    row_sum, held = RowSum(steps, scratch_row(scratch, 0)), scratch_row(scratch, 1)
     with loop(x.shape[0]) as row:
         peak = Peak(row)
         for span in spans(x.shape[1]):
@@ -59,8 +59,8 @@ def softmax(kind: Float, flush: bool, steps: Tensor, scratch: Tensor, x: Tensor,
         for span in spans(x.shape[1]):
             power = flushed(exp(kind.decode(span.load(x, row)) - largest))
             held.store(power, span.col)
-            summation.put(span, power)
-        total = summation.total()
+            row_sum.put(span, power)
+        total = row_sum.total()
         for span in spans(x.shape[1]):
             share = flushed(divide(held.load(span.col, lanes=LANES), total))
             span.store(kind.encode(share), y, row)
@@ -80,7 +80,7 @@ def rms_norm(
 ) -> None:
     """For AddRmsNorm, `addition` is what to add to x, and the place for that sum."""
     eps = eps.to(F32)
-    summation, held = Summation(steps, scratch_row(scratch, 0)), scratch_row(scratch, 1)
+    row_sum, held = RowSum(steps, scratch_row(scratch, 0)), scratch_row(scratch, 1)
     share = _one_over(x.shape[1])
     with loop(x.shape[0]) as row:
         for span in spans(x.shape[1]):
@@ -91,8 +91,8 @@ def rms_norm(
                 span.store(kind.encode(z), z_out, row)
             held.store(kind.round(z) if casts.rounded_input else z, span.col)
             z = kind.round(z) if casts.rounded_squares else z
-            summation.put(span, z * z * share if casts.mean_first else z * z)
-        mean = summation.total() if casts.mean_first else summation.total() * share
+            row_sum.put(span, z * z * share if casts.mean_first else z * z)
+        mean = row_sum.total() if casts.mean_first else row_sum.total() * share
         rstd = rsqrt(mean + eps) if casts.refined_root else inverse_sqrt(mean + eps)
         for span in spans(x.shape[1]):
             unit = held.load(span.col, lanes=LANES) * rstd
@@ -111,15 +111,15 @@ def layer_norm(
     x: Tensor,
     y: Tensor,
 ) -> None:
-    summation, share = Summation(steps, scratch_row(scratch, 0)), _one_over(x.shape[1])
+    row_sum, share = RowSum(steps, scratch_row(scratch, 0)), _one_over(x.shape[1])
     with loop(x.shape[0]) as row:
         for span in spans(x.shape[1]):
-            summation.put(span, kind.decode(span.load(x, row)) * share)
-        mean = summation.total()
+            row_sum.put(span, kind.decode(span.load(x, row)) * share)
+        mean = row_sum.total()
         for span in spans(x.shape[1]):
             centred = kind.decode(span.load(x, row)) - mean
-            summation.put(span, centred * centred * share)
-        rstd = inverse_sqrt(summation.total() + eps.to(F32))
+            row_sum.put(span, centred * centred * share)
+        rstd = inverse_sqrt(row_sum.total() + eps.to(F32))
         for span in spans(x.shape[1]):
             unit = (kind.decode(span.load(x, row)) - mean) * rstd
             gain, shift = (gamma_kind.decode(span.load(each)) for each in (gamma, beta))

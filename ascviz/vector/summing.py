@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from ..sim.native.vectors import I64, Tensor, Value, Variable, loop, when
 from .floats import FLOAT32, Float
-from .orders import REPEAT, Kind
+from .orders import REPEAT, StepKind
 from .spans import Span, lanes_below, spans
 
 # Floats that a row of scratch needs beyond its length: steps read whole repeats, from a cache line.
@@ -19,7 +19,7 @@ def scratch_row(scratch: Tensor, index: int) -> Tensor:
 
 
 @dataclass(frozen=True)
-class Summation:
+class RowSum:
     """Sums a row of terms in the order of `steps`, and rounds each add to `node`."""
 
     steps: Tensor
@@ -32,7 +32,7 @@ class Summation:
 
     def total(self) -> Value:
         """The sum of what was put, which this uses up."""
-        ways = {Kind.LANES: self._lanes, Kind.TREES: self._trees, Kind.CHAIN: self._chain}
+        ways = {StepKind.LANES: self._lanes, StepKind.TREES: self._trees, StepKind.CHAIN: self._chain}
         with loop(self.steps.shape[0]) as step:
             kind, start, count, width = (self.steps.load(step, field) for field in range(4))
             for each, way in ways.items():
