@@ -11,8 +11,8 @@ import numpy as np
 from ..errors import Argument, AscvizError
 from ..hardware import Array, Chip, align, ceil_div, to_float64
 from ..schedule import Determinism
-from ..sim.native.compiler import compiled
-from ..vector import ORDERS, Float, RowOrder, RmsCasts, each_row, get_order, raw, rows
+from ..sim.native import compiled
+from ..vector import ORDERS, Float, RmsCasts, RowOrder, each_row, get_order, raw, row_loops
 from .operation import Context, Recipe
 from .operator import Operator
 from .rowwise import (
@@ -55,10 +55,12 @@ class RmsKernel(NamedTuple):
             f"normalises {subject}, adds the squares by {ORDERS[self.order].words}{chunks}, "
             f"and casts {cast} gamma"
         )
-        return Recipe(text, get_order(self.order, length, self.chunk).tree(), "element", self.because)
+        return Recipe(
+            text, get_order(self.order, length, self.chunk).tree(), "element", self.because
+        )
 
     def run(self, kind: Float, gamma: Array, eps: float, *matrices: Array) -> None:
-        loop = compiled(rows.rms_norm, kind, Float(FLOAT_NAMES[gamma.dtype]), self.casts)
+        loop = compiled(row_loops.rms_norm, kind, Float(FLOAT_NAMES[gamma.dtype]), self.casts)
         order = get_order(self.order, len(gamma), self.chunk)
         each_row(loop, order, (raw(gamma), eps), *matrices)
 
@@ -133,7 +135,11 @@ class AddRmsNorm(RowOperation):
         if length > _WHOLE_ROW[size]:
             casts = _UNROUNDED_SQUARES if is_bfloat16 else _ROUNDED_SUM
             return RmsKernel("lanes", _equal_chunk(length, _ADDING_CHUNK[size]), casts)
-        if not is_bfloat16 or length <= _SHORT_ROW or context.level >= Determinism.BATCH_CONSISTENCY:
+        if (
+            not is_bfloat16
+            or length <= _SHORT_ROW
+            or context.level >= Determinism.BATCH_CONSISTENCY
+        ):
             return RmsKernel("lanes", None, _ROUNDED_SUM)
         cores = f"the {chip.vector_cores} vector cores"
         if self.rows > chip.vector_cores:
@@ -167,7 +173,9 @@ def add_rms_norm(x1: object, x2: object, gamma: object, eps: float = 1e-6) -> Ad
     first, second = as_rows(x1, "x1"), as_rows(x2, "x2")
     check_same_type("x2", second, "x1", first)
     if first.shape != second.shape:
-        raise AscvizError(f"x1 has shape {first.shape}, but x2 has {second.shape}. Make them equal.")
+        raise AscvizError(
+            f"x1 has shape {first.shape}, but x2 has {second.shape}. Make them equal."
+        )
     return AddRmsNorm(first, second, _as_gains(gamma, "gamma", first), check_number("eps", eps, 0))
 
 
@@ -181,7 +189,9 @@ class LayerNorm(RowOperation):
     eps: float
 
     def run(self, context: Context) -> Array:
-        loop = compiled(rows.layer_norm, self._cast(context), Float(FLOAT_NAMES[self.gamma.dtype]))
+        loop = compiled(
+            row_loops.layer_norm, self._cast(context), Float(FLOAT_NAMES[self.gamma.dtype])
+        )
         y, order = np.empty(self.x.shape, self.x.dtype), self._order(context)
         each_row(loop, order, (raw(self.gamma), raw(self.beta), self.eps), self.x, y)
         return y
@@ -245,4 +255,6 @@ def _equal_chunk(length: int, limit: int) -> int:
 
 def _exact_rms_norm(x: Array, gamma: Array, eps: float) -> Array:
     with np.errstate(invalid="ignore", divide="ignore"):
-        return np.asarray(x / np.sqrt((x * x).mean(axis=-1, keepdims=True) + eps) * to_float64(gamma))
+        return np.asarray(
+            x / np.sqrt((x * x).mean(axis=-1, keepdims=True) + eps) * to_float64(gamma)
+        )

@@ -7,8 +7,8 @@ import numpy as np
 
 from ..errors import check_choice
 from ..hardware import Array, to_float64
-from ..sim.native.compiler import compiled
-from ..vector import FLOAT32, ORDERS, REPEAT, Float, RowOrder, each_row, get_order, rows
+from ..sim.native import compiled
+from ..vector import FLOAT32, ORDERS, REPEAT, Float, RowOrder, each_row, get_order, row_loops
 from .operation import Context, Recipe
 from .operator import Operator
 from .rowwise import RowOperation, as_rows, float_kind, is_a2
@@ -24,7 +24,7 @@ class ReduceSum(RowOperation):
     def run(self, context: Context) -> Array:
         kind, out = float_kind(self.x, context), np.empty(self.x.shape[:-1], self.x.dtype)
         node, order = self._adds(context, kind)
-        each_row(compiled(rows.reduce_sum, kind, node, order.repeat), order, (), self.x, out)
+        each_row(compiled(row_loops.reduce_sum, kind, node, order.repeat), order, (), self.x, out)
         return out
 
     def exact(self) -> Array:
@@ -66,7 +66,9 @@ def reduce_sum(x: object, order: str | None = None) -> ReduceSum:
             once; trees then finish both.
             "sequential": from left to right.
     """
-    return ReduceSum(as_rows(x, "x"), None if order is None else check_choice("order", order, ORDERS))
+    return ReduceSum(
+        as_rows(x, "x"), None if order is None else check_choice("order", order, ORDERS)
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +79,7 @@ class Softmax(RowOperation):
 
     def run(self, context: Context) -> Array:
         # The 950's Exp and Div flush subnormal results.
-        loop = compiled(rows.softmax, float_kind(self.x, context), context.chip.is_950)
+        loop = compiled(row_loops.softmax, float_kind(self.x, context), context.chip.is_950)
         out = np.empty(self.x.shape, self.x.dtype)
         each_row(loop, get_order("fold1", self.length), (), self.x, out)
         return out

@@ -1,22 +1,22 @@
 """The vector unit: its orders of summation, its roundings, and the compiled loops that use them."""
 
-from . import flash, rows
+from . import flash, row_loops
 from .calling import each_row, raw, scratch_for
 from .floats import FLOAT32, Float
 from .orders import ORDERS, REPEAT, RowOrder, get_order
-from .rows import RmsCasts
+from .row_loops import RmsCasts
 
 __all__ = [
     "FLOAT32",
     "ORDERS",
     "REPEAT",
     "Float",
-    "RowOrder",
     "RmsCasts",
+    "RowOrder",
     "each_row",
     "flash",
     "get_order",
     "raw",
-    "rows",
+    "row_loops",
     "scratch_for",
 ]

@@ -29,7 +29,7 @@ def scratch_for(order: RowOrder) -> Array:
 def each_row(
     loop: Callable[..., int], order: RowOrder, shared: Sequence[object], *arrays: Array
 ) -> None:
-    """Run a loop from `rows` on arrays with the same rows. The first has the full length."""
+    """Run a loop from `row_loops` on arrays with the same rows. The first has the full length."""
     count = arrays[0].size // order.length
     if not count:
         return

@@ -6,8 +6,7 @@ They use only operations that IEEE 754 defines exactly, explicit FMA among them,
 import math
 from collections.abc import Sequence
 
-from ..sim.native.rounding import to_odd, two_sum
-from ..sim.native.vectors import F32, F64, Operand, Value
+from ..sim.native import F32, F64, Value, to_odd, two_sum
 
 # ln 2 in two parts. The first ends in zeros, so that its small multiples are exact.
 _LN2_HIGH, _LN2_LOW = float.fromhex("0x1.62e42fee00000p-1"), float.fromhex("0x1.a39ef35793c76p-33")
@@ -19,7 +18,7 @@ _ATANH_SERIES = [2 / n for n in range(3, 27, 2)]
 _SQRT_HALF_BITS = 0x3FE6A09E667F3BCD
 
 
-def divide(x: Value, y: Operand) -> Value:
+def divide(x: Value, y: Value | float) -> Value:
     return Value(x.builder, x.builder.fdiv(x.raw, x.like(y).raw))
 
 

@@ -1,9 +1,9 @@
 """The compiled loops of attention: what the vector unit does between the Cube's two products."""
 
-from ..sim.native.vectors import F32, Tensor, Value, Variable, loop
+from ..sim.native import F32, Tensor, Value, Variable, loop
 from .elementary import divide, exp, ln
 from .floats import Float
-from .rows import Peak
+from .row_loops import Peak
 from .spans import LANES, Span, lanes_below, spans
 from .summing import RowSum, scratch_row
 

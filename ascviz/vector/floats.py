@@ -2,8 +2,7 @@
 
 from typing import NamedTuple
 
-from ..sim.native.compiler import HAS_HALF
-from ..sim.native.vectors import F16, F32, I16, I32, Value
+from ..sim.native import F16, F32, HAS_HALF, I16, I32, Value
 
 _HALF_MAX = 65504.0
 _HALF_NAN, _HALF_INF = 0x7E00, 0x7C00

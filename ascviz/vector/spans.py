@@ -7,8 +7,7 @@ from typing import Any
 from llvmlite import ir
 from numba.core import cgutils
 
-from ..sim.native.compiler import VECTOR_BYTES
-from ..sim.native.vectors import I32, Operand, Tensor, Value, bit_width, loop, when
+from ..sim.native import I32, VECTOR_BYTES, Tensor, Value, loop, when
 
 LANES = VECTOR_BYTES // 4
 
@@ -21,7 +20,7 @@ class Span:
     lanes: int
     live: Value | None = None
 
-    def load(self, tensor: Tensor, *row: Operand) -> Value:
+    def load(self, tensor: Tensor, *row: Value | float) -> Value:
         """The vector here. Lanes past the end are 0, and their memory is not touched."""
         if self.live is None:
             return tensor.load(*row, self.col, lanes=self.lanes)
@@ -29,7 +28,7 @@ class Span:
         address = tensor._address((*row, self.col), self.lanes)
         return self._masked("load", zeros.type, tensor, [address, I32(1), self.live.raw, zeros])
 
-    def store(self, value: Value, tensor: Tensor, *row: Operand) -> None:
+    def store(self, value: Value, tensor: Tensor, *row: Value | float) -> None:
         if self.live is None:
             tensor.store(value, *row, self.col)
         else:
@@ -42,8 +41,8 @@ class Span:
         return value if self.live is None else value.like(padding).where(self.live, value)
 
     def _masked(self, access: str, returns: Any, tensor: Tensor, operands: list[Any]) -> Value:
-        builder, kind = self.col.builder, "i" if isinstance(tensor.element, ir.IntType) else "f"
-        name = f"llvm.masked.{access}.v{self.lanes}{kind}{bit_width(tensor.element)}.p0"
+        builder = self.col.builder
+        name = f"llvm.masked.{access}.v{self.lanes}{tensor.element.intrinsic_name}.p0"
         signature = ir.FunctionType(returns, [operand.type for operand in operands])
         function = cgutils.get_or_insert_function(builder.module, signature, name)
         return Value(builder, builder.call(function, operands))

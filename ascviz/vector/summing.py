@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ..sim.native.vectors import I64, Tensor, Value, Variable, loop, when
+from ..sim.native import I64, Tensor, Value, Variable, loop, when
 from .floats import FLOAT32, Float
 from .orders import REPEAT, StepKind
 from .spans import Span, lanes_below, spans
@@ -15,7 +15,9 @@ def scratch_row(scratch: Tensor, index: int) -> Tensor:
     """One row of a scratch matrix, from its first cache line on."""
     pitch = scratch.shape[1]
     address = Value(pitch.builder, pitch.builder.ptrtoint(scratch.data, I64)) + pitch * (4 * index)
-    return Tensor(Tensor.at((address + 63) & -64, scratch.element, pitch).data, scratch.element, (pitch,))
+    return Tensor(
+        Tensor.at((address + 63) & -64, scratch.element, pitch).data, scratch.element, (pitch,)
+    )
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,11 @@ class RowSum:
 
     def total(self) -> Value:
         """The sum of what was put, which this uses up."""
-        ways = {StepKind.LANES: self._lanes, StepKind.TREES: self._trees, StepKind.CHAIN: self._chain}
+        ways = {
+            StepKind.LANES: self._lanes,
+            StepKind.TREES: self._trees,
+            StepKind.CHAIN: self._chain,
+        }
         with loop(self.steps.shape[0]) as step:
             kind, start, count, width = (self.steps.load(step, field) for field in range(4))
             for each, way in ways.items():

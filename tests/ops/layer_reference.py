@@ -199,3 +199,12 @@ def attention(q, k, v, mask=None, causal=False, kv_lengths=None, recipe="inferen
                 *(1 / math.sqrt(q.shape[3]), recipe, (cuts or {}).get((b, shared), ())),
             )
     return out
+
+
+def same_bits(actual, expected):
+    assert actual.dtype == expected.dtype
+    np.testing.assert_array_equal(*(x.view(f"u{x.itemsize}") for x in (actual, expected)))
+
+
+def normal(rng, dtype, *shape):
+    return rng.standard_normal(shape).astype(dtype)

@@ -1,12 +1,11 @@
 import tracemalloc
 
-import layer_reference as reference
 import numpy as np
 import pytest
-from layer_reference import BF16, F16, F32
-from test_row_operators import normal, same_bits
 
 import ascviz as av
+from tests.ops import layer_reference as reference
+from tests.ops.layer_reference import BF16, F16, F32, normal, same_bits
 
 
 def heads(rng, dtype, queries, keys, batch=1, query_heads=2, kv_heads=1, dim=4):
@@ -56,7 +55,7 @@ def test_a_hidden_first_block_leaves_no_trace(rng):
 
 @pytest.mark.parametrize("dtype", [F32, BF16])
 def test_flash_decoding_cuts_where_a_cores_budget_runs_out(rng, dtype):
-    # 8 cores have 650 keys each, so each stops after its second block, or its third if one is short.
+    # 8 cores have 650 keys each, so each stops after two blocks, or three if one is short.
     q, k, v = heads(rng, dtype, 2, 2600, batch=3)
     lengths, cuts = [1100, 2600, 1500], {(0, 0): (1024,), (1, 0): (1024, 2048), (2, 0): (512,)}
     out = av.ops.attention(q, k, v, causal=True, kv_lengths=lengths, kernel=av.Kernel(cores=8))
@@ -86,7 +85,7 @@ def test_prefill_decode_and_training_disagree_on_a_token(rng):
 
 
 def test_level_3_makes_decode_equal_prefill(rng):
-    q, k, v = heads(rng, F32, 500, 500, query_heads=8)
+    q, k, v = heads(rng, F32, 512, 512, query_heads=8)
     assert av.ops.attention_phases(q, k, v, token=400, determinism=2).classes[1] == 1
     assert av.ops.attention_phases(q, k, v, token=400, determinism=3).classes[1] == 0
 

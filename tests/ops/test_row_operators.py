@@ -1,24 +1,15 @@
 import json
 
-import layer_reference as reference
 import numpy as np
 import pytest
-from layer_reference import BF16, F16, F32
 
 import ascviz as av
 from ascviz.sim import sum_arrays
 from ascviz.vector import ORDERS, get_order
+from tests.ops import layer_reference as reference
+from tests.ops.layer_reference import BF16, F16, F32, normal, same_bits
 
 TYPES = [F32, F16, BF16]
-
-
-def same_bits(actual, expected):
-    assert actual.dtype == expected.dtype
-    np.testing.assert_array_equal(*(x.view(f"u{x.itemsize}") for x in (actual, expected)))
-
-
-def normal(rng, dtype, *shape):
-    return rng.standard_normal(shape).astype(dtype)
 
 
 @pytest.mark.parametrize("dtype", TYPES)
@@ -129,7 +120,9 @@ def test_any_batch_shape_and_strides_come_close_to_the_exact_value(rng):
     for x in (normal(rng, F32, 50, 3, 2).T, normal(rng, F32, 50), normal(rng, F32, 0, 50)):
         for operator, arguments in calls(x, gamma):
             exact = np.array(operator.exact(*arguments))
-            np.testing.assert_allclose(np.array(operator(*arguments)), exact, atol=1e-5, strict=False)
+            np.testing.assert_allclose(
+                np.array(operator(*arguments)), exact, atol=1e-5, strict=False
+            )
 
 
 def test_exact_values_are_pytorchs_and_tensors_come_back(rng):

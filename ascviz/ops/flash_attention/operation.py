@@ -91,7 +91,10 @@ def attention(
             f"A causal request needs a key for each of its {queries.shape[2]} queries, but one has "
             f"{min(lengths)}. Pass fewer queries, or a mask."
         )
-    if check_choice("recipe", recipe, RECIPES) == "high_performance" and queries.dtype != np.float16:
+    if (
+        check_choice("recipe", recipe, RECIPES) == "high_performance"
+        and queries.dtype != np.float16
+    ):
         raise AscvizError(Argument("recipe", recipe), f" is only for float16, not {queries.dtype}.")
     return Attention(
         queries,

@@ -81,7 +81,9 @@ def plan_attention(
     kind, invariant = float_kind(call.q, context), context.level >= Determinism.BATCH_CONSISTENCY
     if recipe == "training":
         block, lowest = 128 if context.chip.is_950 else 1024, float(np.finfo(np.float32).min)
-        return AttentionPlan(block, lowest, FLOAT32, kind._replace(ties_away=True), invariant, {}, "")
+        return AttentionPlan(
+            block, lowest, FLOAT32, kind._replace(ties_away=True), invariant, {}, ""
+        )
     if recipe == "high_performance":
         return AttentionPlan(_INFERENCE_BLOCK, -6e4, kind, kind, invariant, {}, "")
     cuts: dict[int, tuple[int, ...]] = {}

@@ -9,7 +9,7 @@ import numpy as np
 from ...hardware import Array
 from ...schedule import cut
 from ...sim import Kernel, Launch, run_all
-from ...sim.native.compiler import compiled
+from ...sim.native import compiled
 from ...vector import Float, flash, raw, scratch_for
 from ..operation import Context
 from ..rowwise import FLOAT_NAMES
@@ -141,11 +141,15 @@ class _Pieces:
 def _cube(call: AttentionArguments, context: Context) -> Launch:
     """The Cube's arithmetic. A kernel's tiling and schedule describe a matmul, so do not apply."""
     given = context.kernel
-    kernel = Kernel(context.chip, arithmetic=given.arithmetic, overflow=given.overflow, hf32=given.hf32)
+    kernel = Kernel(
+        context.chip, arithmetic=given.arithmetic, overflow=given.overflow, hf32=given.hf32
+    )
     return kernel.resolve(1, 1, 1, call.q.dtype, 0)
 
 
 def _products(a: Array, b: Array, cube: Launch) -> Array:
     from ...sim import matmul
 
-    return np.stack([matmul(x, y, kernel=cube.kernel) for x, y in zip(a, b)]).astype(np.float32)
+    return np.stack([matmul(x, y, kernel=cube.kernel) for x, y in zip(a, b, strict=True)]).astype(
+        np.float32
+    )

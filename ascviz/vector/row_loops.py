@@ -6,7 +6,7 @@ Each takes its variant, then an order's table and scratch, what all rows share, 
 import math
 from typing import NamedTuple
 
-from ..sim.native.vectors import F32, F64, Tensor, Value, Variable, loop
+from ..sim.native import F32, F64, Tensor, Value, Variable, loop
 from .elementary import divide, exp, inverse_sqrt, rsqrt
 from .floats import Float
 from .spans import LANES, Span, spans
