@@ -1,34 +1,30 @@
-"""The functions that kernels fuse after a matmul, on float64 arrays."""
+"""Activation functions whose bits depend on neither the host nor an element's place in a batch."""
 
-import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from .errors import AscvizError, check_choice
 from .hardware import Array, to_float64
+from .sim.native import compiled
+from .vector import FLOAT_NAMES, Float, pointwise, raw
 
 Activation: TypeAlias = Callable[[Array], Array]
 
-_erfc = np.vectorize(math.erfc, otypes=[np.float64])
+
+def _activate(name: str, x: Array) -> Array:
+    if x.dtype not in FLOAT_NAMES:
+        x = to_float64(x)
+    kind, y = Float(FLOAT_NAMES.get(x.dtype, "float64")), np.empty(x.shape, x.dtype)
+    compiled(pointwise.apply, pointwise.FUNCTIONS[name], kind)(raw(x).ravel(), raw(y).ravel())
+    return y
 
 
-def _sigmoid(x: Array) -> Array:
-    with np.errstate(over="ignore"):
-        return np.asarray(1 / (1 + np.exp(-x)))
-
-
+# Each computes in float64. float32, float16 and bfloat16 arrays get that rounded to their type.
 ACTIVATIONS: dict[str, Activation] = {
-    "relu": lambda x: np.where(x <= 0, 0.0, x),
-    "relu6": lambda x: np.clip(x, 0.0, 6.0),
-    "leaky_relu": lambda x: np.where(x < 0, 0.01 * x, x),
-    "gelu": lambda x: x * _erfc(-x / math.sqrt(2)) / 2,
-    "gelu_tanh": lambda x: x * _sigmoid(math.sqrt(8 / math.pi) * (x + 0.044715 * x * x * x)),
-    "quick_gelu": lambda x: x * _sigmoid(1.702 * x),
-    "silu": lambda x: x * _sigmoid(x),
-    "sigmoid": _sigmoid,
-    "tanh": np.tanh,
+    name: partial(_activate, name) for name in pointwise.FUNCTIONS
 }
 
 

@@ -12,11 +12,20 @@ from ..errors import Argument, AscvizError
 from ..hardware import Array, Chip, align, ceil_div, to_float64
 from ..schedule import Determinism
 from ..sim.native import compiled
-from ..vector import ORDERS, Float, RmsCasts, RowOrder, each_row, get_order, raw, row_loops
+from ..vector import (
+    FLOAT_NAMES,
+    ORDERS,
+    Float,
+    RmsCasts,
+    RowOrder,
+    each_row,
+    get_order,
+    raw,
+    row_loops,
+)
 from .operation import Context, Recipe
 from .operator import Operator
 from .rowwise import (
-    FLOAT_NAMES,
     RowOperation,
     as_floats,
     as_rows,

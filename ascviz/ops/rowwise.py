@@ -2,21 +2,15 @@
 
 import math
 from numbers import Real
-from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from ..errors import Argument, AscvizError
 from ..hardware import Array, Chip, as_array, get_format
-from ..vector import Float
+from ..vector import FLOAT_NAMES, Float
 from .operation import Context, Operation
 
 MAX_ROW_LENGTH = 2**24
-# Looking a name up here is many times quicker than `dtype.name`.
-FLOAT_NAMES: dict[np.dtype[Any], str] = {
-    np.dtype(each): each.__name__ for each in (np.float32, np.float16, ml_dtypes.bfloat16)
-}
 
 
 class RowOperation(Operation):

@@ -1,13 +1,14 @@
 """The vector unit: its orders of summation, its roundings, and the compiled loops that use them."""
 
-from . import flash, row_loops
+from . import flash, pointwise, row_loops
 from .calling import each_row, raw, scratch_for
-from .floats import FLOAT32, Float
+from .floats import FLOAT32, FLOAT_NAMES, Float
 from .orders import ORDERS, REPEAT, RowOrder, get_order
 from .row_loops import RmsCasts
 
 __all__ = [
     "FLOAT32",
+    "FLOAT_NAMES",
     "ORDERS",
     "REPEAT",
     "Float",
@@ -16,6 +17,7 @@ __all__ = [
     "each_row",
     "flash",
     "get_order",
+    "pointwise",
     "raw",
     "row_loops",
     "scratch_for",

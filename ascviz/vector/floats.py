@@ -1,9 +1,16 @@
 """The vector unit's three float types in generated code, where all are carried as float32."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import ml_dtypes
+import numpy as np
 
 from ..sim.native import F16, F32, HAS_HALF, I16, I32, Value
 
+# Looking a name up here is many times quicker than `dtype.name`.
+FLOAT_NAMES: dict[np.dtype[Any], str] = {
+    np.dtype(each): each.__name__ for each in (np.float32, np.float16, ml_dtypes.bfloat16)
+}
 _HALF_MAX = 65504.0
 _HALF_NAN, _HALF_INF = 0x7E00, 0x7C00
 # Scaling by this lines float16's exponent field up with float32's.

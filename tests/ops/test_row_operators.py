@@ -180,3 +180,15 @@ def test_the_vendors_printed_vectors(corpus):
         case = json.loads(line)
         given, printed = (np.array(case[key], case["dtype"]) for key in ("input", "output"))
         same_bits(operators[case["op"]](given), printed)
+
+
+def test_reciprocal_and_rsqrt_are_coarse_before_the_950():
+    x = np.array([1, 2, 3, 0, -0.0, np.inf, -4], F32)
+    estimates = np.array([511, 361, 295, np.inf, -np.inf, 0, np.nan], F32) / 512
+    same_bits(av.ops.rsqrt(x), estimates)
+    estimates = np.array([1022, 511, 341, np.inf, -np.inf, 0, -255.5], F32) / 1024
+    same_bits(av.ops.reciprocal(x), estimates)
+    x = np.geomspace(1e-30, 1e30, 5000).astype(F32)
+    for operator in (av.ops.reciprocal, av.ops.rsqrt):
+        assert 1e-3 < np.abs(operator(x) / operator.exact(x) - 1).max() < 4e-3
+        same_bits(operator(x, kernel=av.Kernel("950")), operator.exact(x).astype(F32))

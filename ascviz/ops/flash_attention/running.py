@@ -10,9 +10,8 @@ from ...hardware import Array
 from ...schedule import cut
 from ...sim import Kernel, Launch, run_all
 from ...sim.native import compiled
-from ...vector import Float, flash, raw, scratch_for
+from ...vector import FLOAT_NAMES, Float, flash, raw, scratch_for
 from ..operation import Context
-from ..rowwise import FLOAT_NAMES
 from .arguments import AttentionArguments
 from .plans import QUERY_TILE, AttentionPlan, visited_keys
 
