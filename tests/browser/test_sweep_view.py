@@ -11,8 +11,9 @@ def test_choosing_a_standard_names_another_configuration(notebook):
     out = notebook.show(SWEEP)
     with notebook.redraw(out):
         out.get_by_label("Standard").select_option("row error ≤ 1e-05")
-    assert "at most 1e-05 is float32" in out.inner_text()
+    assert "1e-05 in every row is float32" in out.inner_text()
     with notebook.redraw(out):
         out.get_by_label("Input").select_option("int8")
+    assert "none of the selected points meets" in out.inner_text()
     assert "the nearest is int8" in out.inner_text()
     assert notebook.value("view.error") == ""

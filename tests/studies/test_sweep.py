@@ -52,6 +52,15 @@ def test_figures_are_those_of_the_public_functions(operands):
     assert point.passes == {name: checks[name].passed for name in point.passes}
 
 
+@pytest.mark.parametrize(("chip", "dtype"), [("910B", "int8"), ("950", "int8"), ("950", "fp8")])
+def test_scaled_formats_run_as_quant_matmul(operands, chip, dtype):
+    arguments = quantize(*operands, dtype).for_quant_matmul()
+    for point in av.sweep(*operands, chip=chip, dtype=dtype, out_dtype="fp32", determinism=[0, 3]):
+        settings = {"kernel": point.kernel, "determinism": point.determinism}
+        y = av.ops.quant_matmul(*arguments, out_dtype="float32", **settings)
+        assert point.digest == hashlib.sha256(y.tobytes()).hexdigest()[:16]
+
+
 def test_each_source_of_error_can_dominate(operands):
     a, b = (x.astype(np.float16) for x in operands)
     assert av.sweep(a, b, dtype="bfloat16")[0].dominant == "input"

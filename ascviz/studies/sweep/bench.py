@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ...hardware import (
+    FORMATS,
     MX_BLOCK,
     Array,
     Format,
@@ -20,6 +21,7 @@ from ...hardware import (
     ceil_div,
     to_float64,
 )
+from ...ops import quant_matmul
 from ...sim import Job
 from ...verdicts.compare import judged_unrounded, root_mean_square, worst_row_error
 from .grid import Run
@@ -88,20 +90,28 @@ class Bench:
             golden = latest("golden", trial.k, lambda: to_float64(a) @ to_float64(b))
             key = trial.k, trial.dtype
             inputs = latest("inputs", key, lambda: quantize(a, b, trial.dtype, self.scaling))
-            job = Job.of(inputs.a, inputs.b, run.kernel, None, run.determinism)
-            adder = job.launch.adder
-            seen = key, job.launch.narrowing, adder.saturate, adder.flush_inputs
-            ideal = latest("ideal", seen, lambda: _exact_sums(job, inputs))
-            sums = job.run(self.seed)
-            digest = _digest(sums)
+            if inputs.is_symmetric:
+                seen: Hashable = key
+                operands, output = inputs.for_quant_matmul(), _float_output(trial.out_dtype)
+                ideal = latest("ideal", seen, lambda: quant_matmul.exact(*operands))
+                settings = {"kernel": run.kernel, "determinism": run.determinism, "seed": self.seed}
+                written = quant_matmul(*operands, out_dtype=output, **settings)
+                restore: Callable[[Array], Array] = to_float64
+            else:
+                job = Job.of(inputs.a, inputs.b, run.kernel, None, run.determinism)
+                adder = job.launch.adder
+                seen = key, job.launch.narrowing, adder.saturate, adder.flush_inputs
+                ideal = latest("ideal", seen, lambda: _exact_sums(job, inputs))
+                written, output, restore = job.run(self.seed), trial.out_dtype, inputs.restore
+            digest = _digest(written)
 
             def figures() -> Figures:
-                actual = _written(inputs.restore(sums), trial.out_dtype)
-                errors = _errors(actual, golden, ideal, _written(ideal, trial.out_dtype))
+                actual = _written(restore(written), output)
+                errors = _errors(actual, golden, ideal, _written(ideal, output))
                 return errors | self._judged(actual, golden, trial.k) | {"digest": digest}
 
             # Judging costs as much as simulating, and integers give the same bits in any order.
-            return latest("figures", (seen, trial.out_dtype, digest), figures)
+            return latest("figures", (seen, output, digest), figures)
 
     def _judged(self, actual: Array, golden: Array, k: int) -> Figures:
         metrics, checks = judged_unrounded(actual, golden, self.limits, k)
@@ -126,6 +136,11 @@ def _first(matrix: Matrix, k: int, k_axis: int) -> Matrix:
 def _exact_sums(job: Job, inputs: Quantized) -> Array:
     """The product of the operands as the Cube sees them: after HF32, saturation and flushing."""
     return inputs.restore(job.engine.a.values() @ job.engine.b.values().T)
+
+
+def _float_output(output: Format) -> Format:
+    """Integer sums are scaled in float32."""
+    return FORMATS["float32"] if output.is_integer else output
 
 
 def _written(values: Array, output: Format) -> Array:

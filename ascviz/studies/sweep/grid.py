@@ -142,7 +142,9 @@ def prepare(base: Kernel, m: int, n: int, chosen: Mapping[str, Any]) -> tuple[Po
         what_if=point.arithmetic in _GPUS or not _has_accumulator(chip, launch),
         kernel=kernel,
     )
-    trial = Trial(dtype, point.k, out_dtype, _recipe(launch))
+    # The order in which quant_matmul applies its scales follows the chip and the level.
+    epilogue = (chip.arch.npu_arch, point.determinism) if is_scaled(dtype) else None
+    trial = Trial(dtype, point.k, out_dtype, (_recipe(launch), epilogue))
     return point, Run(trial, kernel, point.determinism)
 
 

@@ -48,6 +48,18 @@ class Quantized:
     def b(self) -> Matrix:
         return self.right.codes
 
+    @property
+    def is_symmetric(self) -> bool:
+        """Whether there are scales and no zero points, as `av.ops.quant_matmul` takes them."""
+        sides = self.left, self.right
+        return any(np.ndim(side.scale) for side in sides) and format_of(self.a).min < 0
+
+    def for_quant_matmul(self) -> tuple[Matrix, Matrix, Array, Array]:
+        """That operator's `x`, `weight`, `scale` and `pertoken_scale`."""
+        columns = np.broadcast_to(np.ravel(self.right.scale), self.b.shape[1])
+        rows = np.broadcast_to(np.ravel(self.left.scale), self.a.shape[0])
+        return self.a, self.b, columns, rows
+
     def restore(self, sums: object) -> Array:
         """Take the product of `a` and `b` back to the user's units, in float64."""
         left, right, values = self.left, self.right, to_float64(sums)
