@@ -24,7 +24,7 @@ UNMATCHED = Style("#00c2a0", "inf or NaN on one side only", "x")
 _OUTCOMES = {"pass": SKY, "fail": ORANGE, "inconclusive": YELLOW}
 # Up to which share of the tolerance a cell has each look. Only a miss is warm.
 _BANDS = {
-    0: Style(FAINT, "no error"),
+    0: Style(FAINT, "the golden, rounded"),
     0.25: Style("#cfe5f5", "under 1/4 of the tolerance"),
     1: Style("#8fc3e8", "within it"),
     4: Style(ORANGE, "up to 4 times it"),
@@ -45,7 +45,7 @@ def comparison_picture(
         errors = result.ulp if measure == "ulp" else result.error
         if measure == "relative":
             errors = errors / (np.abs(np.nan_to_num(result.golden)) + RELATIVE_EPSILON)
-        scale = Scale(label, log=True, zero=_BANDS[0])
+        scale = Scale(label, log=True, zero=Style(FAINT, "no error"))
         cells = error_cells(as_matrix(errors), scale, pool)
     layers: list[Layer] = [cells, *tile_grid(shares.shape, result.schedule)]
     places = [np.ravel_multi_index(x.index, result.shape) for x in result.suspects]
@@ -62,10 +62,7 @@ def comparison_picture(
         f"{found.max_ulp:.3g} ULP, cosine {found.cosine:.8g}."
     )
     if misses:
-        caption += (
-            " Misses that fill tiles, rows or columns suggest a fault, and scattered ones rounding"
-            " in a narrower type. av.diagnose tells which it is."
-        )
+        caption += " See whether the misses follow tiles, rows or columns. av.diagnose says why."
     return Picture([[heat, _standards(result)]], caption, table=result.table)
 
 

@@ -107,7 +107,15 @@ def test_values_that_fit_a_half_by_chance_are_not_taken_as_widened(rng):
     assert av.compare(np.ones(64, np.float32), np.full(64, 1.003)).outcome == "inconclusive"
 
 
+def test_a_failure_claims_no_more_than_it_shows(golden):
+    assert "bfloat16" not in av.compare(np.float32(0 * golden), golden).summary
+    actual = np.float32(golden)
+    actual[:16, :32] = 0
+    assert "as a whole" not in av.compare(actual, golden).summary
+
+
 def test_what_cannot_be_judged_is_inconclusive(golden):
+    assert av.compare(golden * np.nan, golden * np.nan).outcome == "inconclusive"
     tiny = golden * 1e-7
     printed = av.Record(np.float32(tiny.round(6)).ravel(), decimals=6)
     assert av.compare(printed, tiny).outcome == "inconclusive"

@@ -63,7 +63,7 @@ class Comparison(Verdict):
         metrics: MERE, MARE, RMSE, ULP, cosine and the counts.
         benchmark: The same figures for the benchmark, if one was given.
         worst: The ten largest errors, the largest first.
-        furthest: The ten that use most of the default standard's tolerance.
+        furthest: Up to ten that use most of the default standard's tolerance: misses, if any.
         dtype: The output type whose limits were used.
         schedule: The tiles and cores, if a tiling was given.
         partial: Whether a pass may leave out absent cells.
@@ -138,14 +138,14 @@ class Comparison(Verdict):
         elif coarser and outcome == "fail":
             verdict += f" (but {coarser.format} may be the type to judge by: {coarser.reason})"
         why = self._doubt if outcome == "inconclusive" else self.checks[self.standard].detail
-        found = "No element differs."
-        if self.metrics.differing:
-            worst = (self.suspects or self.worst)[0]
+        found = "" if self.metrics.differing else "No element differs."
+        if self.metrics.differing and self.suspects:
+            worst = self.suspects[0]
             found = (
                 f"{self.metrics.differing:,} of {self.metrics.compared:,} elements differ; the "
                 f"worst is {list(worst.index)}, {worst.actual:.9g} for {worst.golden:.9g}."
             )
-        return " ".join((f"{verdict}: {why}.", found, *self.notes))
+        return " ".join(filter(None, (f"{verdict}: {why}.", found, *self.notes)))
 
     @property
     def table(self) -> list[list[str]]:

@@ -41,6 +41,7 @@ class Excess:
     drifting: int = 0
     blurred: int = 0
     unscaled: int = 0
+    has_numbers: bool = False
     furthest: Leaders = field(default_factory=Leaders)
 
     def add(self, start: int, shares: Shares) -> None:
@@ -48,11 +49,14 @@ class Excess:
         self.drifting += shares.drifting
         self.blurred += shares.blurred
         self.unscaled += shares.unscaled
+        self.has_numbers |= shares.has_numbers
         self.furthest.add(start, shares.values)
 
     @property
     def doubt(self) -> str:
         """Why being within the tolerance proves too little. Empty if it is enough."""
+        if not self.has_numbers:
+            return "both sides are all NaN"
         if self.blurred:
             return f"printing lost more of {self.blurred:,} values than their tolerance"
         if self.unscaled:
@@ -62,9 +66,14 @@ class Excess:
             )
         return ""
 
+    @property
+    def suspects(self) -> Array:
+        """The flat places that are furthest off. If any is past the tolerance, only such."""
+        return self.furthest.places[: self.beyond or None]
+
     def check(self, compared: int) -> Check:
         most = self.furthest.values.max(initial=0)
-        detail = f"the errors reach {most:.0%} of the tolerance"
+        detail = f"the errors reach {100 * most:.3g}% of the tolerance"
         if not most:
             detail = "every element is the golden, rounded"
         if self.beyond:

@@ -5,14 +5,14 @@ import math
 import numpy as np
 
 from ...errors import AscvizError, check_flag, check_int
-from ...hardware import FormatLike, get_format
+from ...hardware import Format, FormatLike, get_format
 from ...schedule import Schedule, build_schedule
 from ...tiling import Tiling
 from .blocks import Sides
 from .comparison import Basis, Comparison, elements_at, limit_notes
-from .judging import excess_over, survey
+from .judging import Excess, excess_over, survey
 from .observed import check_same_order, shape_of, stored
-from .precision import coarser_type
+from .precision import Coarser, coarser_type
 from .standards import ROW_SCALED
 from .tolerance import RTOL, Tolerance, column_factors
 
@@ -71,33 +71,24 @@ def compare(
         k = schedule.k
 
     with np.errstate(all="ignore"):
-        tolerance = coarser = None
-        if format.name in RTOL:
-            # Only values that were rounded to a type get the room that its subnormals need.
-            was_rounded = format == sides.actual.format or sides.actual.fits(format)
-            grain = format if was_rounded else sides.actual.format
-            tolerance = Tolerance(format, grain, column_factors(sides))
-        found = survey(sides, format, k, tolerance)
+        found, coarser = survey(sides, format, k, _tolerance(sides, format)), None
         if not found.tally.output.compared:
             raise AscvizError(
                 "No element is present on every side, so there is nothing to compare."
             )
-        if tolerance and found.excess and found.excess.beyond and dtype is None:
-            coarser = coarser_type(sides)
-        if tolerance and coarser:
-            tolerance = Tolerance(coarser.format, coarser.format, tolerance.columns)
-            found.excess = excess_over(sides, tolerance)
+        if found.excess and found.excess.beyond and dtype is None:
+            found.excess, coarser = _at_coarser_type(sides, found.excess)
 
     excess, tally = found.excess, found.tally
+    tolerance = excess.tolerance if excess else None
+    furthest = elements_at(sides, excess.suspects, excess.tolerance.format, schedule) if excess else ()
     result = Comparison(
         standard=ROW_SCALED if excess else "exact",
         checks=found.checks(),
         metrics=tally.output.metrics,
         benchmark=None if benchmark is None else tally.benchmark.metrics,
         worst=elements_at(sides, found.worst.places, format, schedule),
-        furthest=elements_at(sides, excess.furthest.places, excess.tolerance.format, schedule)
-        if excess
-        else (),
+        furthest=furthest,
         dtype=format,
         schedule=schedule,
         partial=partial,
@@ -105,6 +96,24 @@ def compare(
         _basis=Basis(sides, tolerance, k, coarser, excess.doubt if excess else ""),
     )
     return result if standard is None else result.under(standard)
+
+
+def _tolerance(sides: Sides, format: Format) -> Tolerance | None:
+    if format.name not in RTOL:
+        return None
+    # Only values that were rounded to a type get the room that its subnormals need.
+    was_rounded = format == sides.actual.format or sides.actual.fits(format)
+    return Tolerance(format, format if was_rounded else sides.actual.format, column_factors(sides))
+
+
+def _at_coarser_type(sides: Sides, failed: Excess) -> tuple[Excess, Coarser | None]:
+    """Judge again, if a side is less precise than the output's type says."""
+    if coarser := coarser_type(sides):
+        tolerance = Tolerance(coarser.format, coarser.format, failed.tolerance.columns)
+        again = excess_over(sides, tolerance)
+        if coarser.is_proved or not again.beyond:
+            return again, coarser
+    return failed, None
 
 
 def _sides(actual: object, golden: object, benchmark: object, shape: tuple[int, ...]) -> Sides:

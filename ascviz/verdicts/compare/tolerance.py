@@ -34,6 +34,7 @@ ROW_MARGIN = 4
 _BENCHMARK_MARGIN, _WIDEST_RTOL = 2, 0.25
 # Fewer values than this may all be small by chance. Less likely than `_CHANCE` is not by chance.
 _ENOUGH, _CHANCE = 16, 1e-9
+_LEAST_BY_CHANCE = np.append(_CHANCE ** (1 / np.arange(1, _ENOUGH)), 1.0)
 # Attention masks fill scores with -10,000 or less. Such a fill says nothing of its neighbours.
 _MASK_FILL = -9000.0
 _SAMPLED_ROWS = 31
@@ -50,12 +51,14 @@ class Shares(NamedTuple):
         drifting: How many rows are off as a whole. Their tolerance is `ROW_MARGIN` times less.
         blurred: How many values lost more than their tolerance in printing.
         unscaled: How many differ where the golden is all zeros, so that a scale of 1 was guessed.
+        has_numbers: Whether the golden holds anything but NaN.
     """
 
     values: Array
     drifting: int
     blurred: int
     unscaled: int
+    has_numbers: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,16 +96,19 @@ class Tolerance:
             allowed *= self._widening(_over(allowed, theirs, part.present))[:, None]
             excused = _BENCHMARK_MARGIN * theirs.finite().absolute.max(initial=0)
         shares = _over(allowed, errors, part.present)
-        # Short rows say little each, so the block is also taken as one row.
-        drifting = (_drift(shares) > 1) | (_drift(shares.reshape(1, -1)) > 1)
+        within = np.where(shares > 1, 0.0, shares)
+        drifting = _drift(within) > 1
+        if block.width < _ENOUGH:  # Short rows say little each, so they are also taken together.
+            drifting |= _drift(within.reshape(1, -1)) > 1
         shares[drifting] *= ROW_MARGIN
         unscaled = 0 if typical else count(part.present & (errors.absolute > excused))
-        return Shares(shares.ravel(), count(drifting), _blurred(part, allowed), unscaled)
+        has_numbers = bool(typical) or not np.isnan(part.golden.values).all()
+        return Shares(shares.ravel(), count(drifting), _blurred(part, allowed), unscaled, has_numbers)
 
     def _widening(self, theirs: Array) -> Array:
         """For each row, a factor from the benchmark's shares. It may be lucky in a few rows."""
         theirs[np.isinf(theirs)] = 0
-        need = np.maximum(theirs.max(1), _drift(theirs, cap=math.inf))
+        need = np.maximum(theirs.max(1), _drift(theirs))
         need = np.maximum(need, np.quantile(need, 0.99, method="lower"))
         return np.asarray(np.clip(_BENCHMARK_MARGIN * need, 1, _WIDEST_RTOL / self.rtol))
 
@@ -119,11 +125,10 @@ def _over(allowed: Array, errors: Errors, present: Array) -> Array:
     return np.asarray(np.where(counted, errors.absolute, 0.0).reshape(allowed.shape) / allowed)
 
 
-def _drift(shares: Array, cap: float = 1.0) -> Array:
-    """Each row's RMS share over its limit. The cap and the 1 keep one element from deciding it."""
-    capped = np.minimum(shares, cap)
+def _drift(shares: Array) -> Array:
+    """Each row's RMS share over its limit. The 1 keeps one element from deciding it."""
     limit = 1 + shares.shape[1] / ROW_MARGIN**2
-    return np.asarray(np.sqrt(np.einsum("ij,ij->i", capped, capped) / limit))
+    return np.asarray(np.sqrt(np.einsum("ij,ij->i", shares, shares) / limit))
 
 
 def _magnitudes(block: Block, golden: Array) -> Array:
@@ -144,17 +149,21 @@ def row_scales(magnitudes: Array) -> tuple[Array, float]:
     It is their RMS, unless a few outliers make up most of that: a mean of square roots is little
     moved by them.
     """
-    counts = np.maximum(np.count_nonzero(magnitudes, axis=1), 1)
+    counts = np.maximum(_row_sums(np.sign(magnitudes)), 1)
     rms = np.sqrt(np.einsum("ij,ij->i", magnitudes, magnitudes) / counts)
-    scales = np.minimum(rms, 2 * (np.sqrt(magnitudes).sum(1) / counts) ** 2)
+    scales = np.minimum(rms, 2 * (_row_sums(np.sqrt(magnitudes)) / counts) ** 2)
     return lifted(scales, counts)
+
+
+def _row_sums(values: Array) -> Array:
+    return np.asarray(np.einsum("ij->i", values))  # Many times faster than sum on short rows.
 
 
 def lifted(scales: Array, counts: Array | int) -> tuple[Array, float]:
     """Raise to the median the scales that rest on so few values that chance may explain them."""
     positive = np.sort(scales[scales > 0])
     typical = float(positive[(len(positive) - 1) // 2]) if len(positive) else 0.0
-    by_chance = (counts < _ENOUGH) & (scales >= typical * _CHANCE ** (1 / counts))
+    by_chance = scales >= typical * _LEAST_BY_CHANCE[np.minimum(counts, _ENOUGH).astype(int) - 1]
     return np.where(by_chance, np.maximum(scales, typical), scales), typical
 
 
