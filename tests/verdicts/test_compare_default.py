@@ -67,6 +67,13 @@ def test_large_values_do_not_hide_damage_to_the_rest(golden, large, damaged):
     assert result.furthest[0].actual == 0
 
 
+def test_sums_of_one_sign_in_the_wrong_places_fail(rng):
+    a, b = rng.uniform(1, 8, (2, 32, 2048))
+    golden = a @ b.T
+    assert av.compare(av.cast(golden, "bfloat16"), golden)
+    assert not av.compare(av.cast(golden.T, "bfloat16"), golden)
+
+
 def test_the_fill_of_a_mask_gives_no_room(golden):
     golden[:, 40:] = -1e9
     actual = np.float32(golden)

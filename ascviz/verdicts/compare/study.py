@@ -81,7 +81,9 @@ def compare(
 
     excess, tally = found.excess, found.tally
     tolerance = excess.tolerance if excess else None
-    furthest = elements_at(sides, excess.suspects, excess.tolerance.format, schedule) if excess else ()
+    furthest = (
+        elements_at(sides, excess.suspects, excess.tolerance.format, schedule) if excess else ()
+    )
     result = Comparison(
         standard=ROW_SCALED if excess else "exact",
         checks=found.checks(),

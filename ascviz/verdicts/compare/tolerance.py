@@ -20,7 +20,7 @@ from .metrics import Errors, count
 RTOL = {
     "float16": 2**-8,
     "bfloat16": 2**-5,
-    "float32": 2**-13,
+    "float32": 2**-12,
     "float64": 2**-40,
     "hf32": 2**-8,
     "float8_e4m3fn": 2**-5,
@@ -40,7 +40,7 @@ _MASK_FILL = -9000.0
 _SAMPLED_ROWS = 31
 _MEDIAN_OF_NORMAL = 0.675
 # A column's scale is at most this many times its largest value.
-_COLUMN_MARGIN = 8
+_COLUMN_MARGIN = 2
 
 
 class Shares(NamedTuple):
@@ -82,9 +82,12 @@ class Tolerance:
     def shares(self, part: Part, errors: Errors) -> Shares:
         """`errors` are those of the part's output, in any type."""
         block = part.block
-        scales, typical = row_scales(_magnitudes(block, part.golden.values))
+        sizes = _magnitudes(block, part.golden.values)
+        scales, typical = row_scales(sizes)
         # A row of zeros has no scale of its own. It may hold what float32 leaves on cancelling.
         scales[scales == 0] = (typical or 1.0) * min(1.0, RTOL["float32"] / self.rtol)
+        if block.width >= _ENOUGH:
+            scales *= _spread(np.copysign(sizes, block.folded(part.golden.values)))
         if errors.format != self.grain:
             errors = Errors.between(part.actual, part.golden, self.grain)
         allowed = block.folded(errors.magnitude) + scales[:, None] * self.columns
@@ -103,7 +106,9 @@ class Tolerance:
         shares[drifting] *= ROW_MARGIN
         unscaled = 0 if typical else count(part.present & (errors.absolute > excused))
         has_numbers = bool(typical) or not np.isnan(part.golden.values).all()
-        return Shares(shares.ravel(), count(drifting), _blurred(part, allowed), unscaled, has_numbers)
+        return Shares(
+            shares.ravel(), count(drifting), _blurred(part, allowed), unscaled, has_numbers
+        )
 
     def _widening(self, theirs: Array) -> Array:
         """For each row, a factor from the benchmark's shares. It may be lucky in a few rows."""
@@ -155,6 +160,13 @@ def row_scales(magnitudes: Array) -> tuple[Array, float]:
     return lifted(scales, counts)
 
 
+def _spread(values: Array) -> Array:
+    """From 1 down to 0 for rows that keep close to one value, where nothing has cancelled."""
+    squares = np.einsum("ij,ij->i", values, values) * values.shape[1]
+    variance = np.maximum(1 - _row_sums(values) ** 2 / squares, 0)
+    return np.asarray(np.fmin(2 * np.sqrt(variance), 1))
+
+
 def _row_sums(values: Array) -> Array:
     return np.asarray(np.einsum("ij->i", values))  # Many times faster than sum on short rows.
 
@@ -195,6 +207,8 @@ def column_factors(sides: Sides) -> Array | float:
     above, below = sample.max(0), -sample.min(0)
     # A column of one sign, or with zeros, may be small only because an activation squashed it.
     is_plain = (above > 0) & (below > 0) & sample.all(0) & (len(picked) >= _ENOUGH)
+    # Among columns that each keep their sign, a small one is an offset that has cancelled.
+    is_plain &= 2 * count(is_plain) > width
     np.abs(sample, out=sample).sort(0)
     factors = np.maximum(sample[(len(picked) - 1) // 2] / _MEDIAN_OF_NORMAL / 2, 1)
     ceilings = np.where(is_plain, _COLUMN_MARGIN * np.maximum(above, below), np.inf)
