@@ -94,7 +94,11 @@ class Bench:
                 seen: Hashable = key
                 operands, output = inputs.for_quant_matmul(), _float_output(trial.out_dtype)
                 ideal = latest("ideal", seen, lambda: quant_matmul.exact(*operands))
-                settings = {"kernel": run.kernel, "determinism": run.determinism, "seed": self.seed}
+                settings: dict[str, Any] = {
+                    "kernel": run.kernel,
+                    "determinism": run.determinism,
+                    "seed": self.seed,
+                }
                 written = quant_matmul(*operands, out_dtype=output, **settings)
                 restore: Callable[[Array], Array] = to_float64
             else:
