@@ -1,7 +1,7 @@
 """The errors that users can cause, and the argument checks that every package shares."""
 
 from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from numbers import Integral
 from typing import Any, TypeVar
@@ -70,6 +70,15 @@ class AscvizError(ValueError):
         """The message, with each mention in a front end's own words."""
         return "".join(wording(x) if isinstance(x, Mention) else str(x) for x in self.args)
 
+    def renamed(self, **names: str) -> "AscvizError":
+        """The error with other names for its arguments, as a caller that passed them on has."""
+        return AscvizError(
+            *(
+                replace(x, name=names.get(x.name, x.name)) if isinstance(x, Argument) else x
+                for x in self.args
+            )
+        )
+
     def __str__(self) -> str:
         return self.worded(str)
 
@@ -84,6 +93,10 @@ class FileFormatError(AscvizError):
 
 class AscvizWarning(UserWarning):
     """The call worked, but rests on something that the vendor's pages leave in doubt."""
+
+
+class RoundedTextWarning(AscvizWarning):
+    """A tensor was read from text whose digits are too few to give its bits."""
 
 
 def _plain(value: Any) -> Any:

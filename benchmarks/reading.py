@@ -12,7 +12,8 @@ from pathlib import Path
 
 import numpy as np
 
-from ascviz.dump import Dump, Record, dump_text, legacy_bytes, read_dump, write_dump
+from ascviz.dump import Dump, Record, dump_text, legacy_bytes, write_dump
+from ascviz.files import read_dump
 from ascviz.hardware import cast
 
 from .harness import Row, best_time

@@ -7,7 +7,7 @@ import warnings
 from argparse import Namespace
 from collections.abc import Sequence
 
-from ..errors import AscvizError, AscvizWarning
+from ..errors import AscvizError, AscvizWarning, RoundedTextWarning
 from .arguments import parse
 from .report import Exit, Report, check_outputs, publish
 from .terminal import as_typed, show, show_error, show_json
@@ -48,7 +48,9 @@ def _report(args: Namespace) -> Exit:
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", AscvizWarning)
         report: Report = command.run(args)
-        doubts = [str(each.message) for each in caught if each.category is AscvizWarning]
+        doubts = [str(each.message) for each in caught if issubclass(each.category, AscvizWarning)]
+        if any(each.category is RoundedTextWarning for each in caught):
+            report = report.doubted("an input was rounded when it was written as text.")
         # Still inside, since matplotlib warns of a missing glyph by printing that character.
         publish(report, list(dict.fromkeys(doubts)), args)
     return report.status

@@ -12,8 +12,9 @@ from ..errors import AscvizError
 
 _EXIT_CODES = "Exit codes: 0 pass, 1 fail, 2 bad input, 3 inconclusive."
 _TENSORS = (
-    "A tensor is a raw .bin, .npy, .npz, .safetensors or .pt file, or a dump. FILE:NAME picks one "
-    "of several tensors; FILE:5 or FILE:desc=3,core=0 picks from a dump."
+    "A tensor is a raw .bin, .npy, .npz, .safetensors, .pt or CSV file, a printed tensor, or a "
+    "dump. FILE:NAME picks one of several tensors; FILE:5 or FILE:desc=3,core=0 picks "
+    "from a dump."
 )
 
 
@@ -122,6 +123,7 @@ def _dump(add: Callable[..., object]) -> None:
     add("--layout", help="ND, DN, NZ, ZZ or ZN (default: that of the record's memory)")
     _tiling_file(add, "stitch the cores' tiles into one matrix")
     add("--save", type=_named(".npy"), metavar="FILE.npy", help="save the record or matrix")
+    add("--force", action="store_true", help="let --save replace a file")
 
 
 def _tiling(add: Callable[..., object]) -> None:
@@ -132,6 +134,7 @@ def _tiling(add: Callable[..., object]) -> None:
     add("--out-dtype", help="the type of C (default: that of L0C)")
     _transposes(add)
     add("--template", choices=("MDL", "Norm"), help="also apply this template's own rules")
+    add("--cpp", action="store_true", help="print host code that makes the tiling")
     for name in ("cores", "base-m", "base-n", "base-k"):
         add(f"--{name}", type=int, metavar="N", help="fix this, with --plan")
     add("--split-k", type=_slices, metavar="N", help="K slices or auto, with --plan")
@@ -145,7 +148,8 @@ def _compare(add: Callable[..., object]) -> None:
     add("--dtype", help="the type of the raw files")
     add("--golden-dtype", help="the type of a raw golden, if it differs")
     add("--shape", type=_shape(), metavar="ROWS,COLS", help="for raw files and dump records")
-    add("--standard", help="such as mixed_tolerance (default), dual_thousandth or exact")
+    add("--standard", help="such as row_scaled (default), mixed_tolerance or exact")
+    add("--partial", action="store_true", help="let a pass leave out absent cells")
     add("--limits", metavar="DTYPE", help="whose tolerances apply, if not the output's own type's")
     add("--k", type=int, help="the matmul's K, for the catlass standard")
     _tiling_file(add, "name cores and stitch a dump's tiles")
@@ -178,7 +182,11 @@ def _probe(add: Callable[..., object]) -> None:
 
 
 _COMMANDS = {
-    "lab": (_lab, "Open the tutorials in JupyterLab", "Other arguments go to JupyterLab."),
+    "lab": (
+        _lab,
+        "Open the tutorials in JupyterLab",
+        "Name a notebook to open it. Options go to JupyterLab.",
+    ),
     "dump": (
         _dump,
         "List and explain asc_dump output",

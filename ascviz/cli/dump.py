@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ..dump import Dump, Record, read_dump, stitch
-from ..dump.record import absent_cells, core_name
+from ..dump import Dump, Record, absent_cells, core_name, stitch
 from ..errors import AscvizError
+from ..files import read_dump
 from ..hardware import Array, to_float64
 from ..verdicts.compare.plain import plain
 from .inputs import chosen_records, given_tiling, only_record
@@ -36,9 +36,11 @@ def run(args: Namespace) -> Report:
 
     folding = dict(zip(("rows", "cols"), args.shape or (), strict=False), layout=args.layout)
     drawn: tuple[object, dict[str, Any]] = chosen, folding
+    is_partial = False
     if tiling is not None:
         whole = stitch(chosen, tiling, layout=args.layout)
         lines += _values(whole, whole.matrix(), args)
+        is_partial = bool(whole.absent.any())
         drawn = whole, {}
     elif len(chosen) == 1 or args.save or args.shape:
         record = only_record(chosen, args.file)
@@ -47,17 +49,27 @@ def run(args: Namespace) -> Report:
     lines += [f"{finding.kind}: {finding}" for finding in dump.findings]
 
     def data() -> dict[str, Any]:
-        parts = ("findings", "damage", "faults", "budgets", "prints", "simulated", "summary")
+        parts = (
+            "findings",
+            "damage",
+            "faults",
+            "budgets",
+            "prints",
+            "skipped",
+            "simulated",
+            "summary",
+        )
         return {name: plain(getattr(dump, name)) for name in parts} | {"records": describe(chosen)}
 
-    return Report(_status(dump), lines, data, [drawn])
+    return Report(_status(dump, is_partial), lines, data, [drawn])
 
 
-def _status(dump: Dump) -> Exit:
+def _status(dump: Dump, is_partial: bool) -> Exit:
     kinds = {finding.kind for finding in dump.findings}
     if kinds & {"fault", "assert"}:
         return Exit.FAIL
-    return Exit.INCONCLUSIVE if kinds & {"damage", "overflow"} or not dump else Exit.PASS
+    is_whole = dump and not is_partial and not kinds & {"damage", "overflow"}
+    return Exit.PASS if is_whole else Exit.INCONCLUSIVE
 
 
 def _facts(record: Record) -> dict[str, Any]:

@@ -5,13 +5,11 @@ import re
 from argparse import Namespace
 from typing import Any
 
-from ..dump import Dump, Record, parse_dump, parse_tensor, read_dump
-from ..dump.binary import is_legacy, is_ring
-from ..dump.read import LOG_SUFFIXES
-from ..dump.sniff import is_text, read_bytes, recognise
+from ..dump import Dump, Record
 from ..errors import AscvizError, check_choice
+from ..files import Source, holds_dump, load_tensor, read_dump, read_tiling, states_type
 from ..hardware import Array, get_format
-from ..tiling import Tiling, read_tiling
+from ..tiling import Tiling
 from .arguments import Input
 
 _NUMBERED = ("core", "desc", "occurrence")
@@ -58,19 +56,15 @@ def read_values(
         dtype: The tensor's type, which the flag `option` gives.
         raw_only: `dtype` is another file's, so a file that states its own type may differ.
     """
-    if source.path.is_dir():
-        return chosen_records(read_dump(source.path), source)
-    data = read_bytes(source.path)
-    is_typed = recognise(data) is not None
-    is_log = source.path.suffix in LOG_SUFFIXES or b"DumpTensor: " in data
-    if not is_typed and (is_log or is_ring(data) or is_legacy(data)):
-        return chosen_records(parse_dump(data, str(source.path)), source)
-    if not is_typed and source.part:
-        raise AscvizError(f"{source.path} has no named tensors. Leave :{source.part} out.")
-    if not is_typed and dtype is None and not is_text(data):
-        raise AscvizError(f"{source} states no type. Give it, as in {option} float16.")
-    dtype = None if is_typed and raw_only else dtype
-    return parse_tensor(data, str(source.path), dtype, key=source.part or None)
+    file = Source.at(source.path)
+    if holds_dump(file):
+        return chosen_records(read_dump(file), source)
+    try:
+        dtype = None if raw_only and states_type(file) else dtype
+        return load_tensor(file, dtype, key=source.part or None)
+    except AscvizError as error:
+        own = option.removeprefix("--").replace("-", "_")
+        raise error.renamed(dtype=own) from error
 
 
 def shaped(array: Array, shape: tuple[int, ...], source: Input) -> Array:

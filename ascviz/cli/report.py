@@ -2,6 +2,7 @@
 
 import base64
 import html
+import os
 import sys
 from argparse import Namespace
 from collections.abc import Callable, Mapping, Sequence
@@ -65,11 +66,15 @@ class Report:
         """A pass on part of an output is inconclusive: a cut-off log must not turn CI green."""
         if not is_partial or self.status != Exit.PASS:
             return self
-        doubt = "Inconclusive: part of the output is absent, so only the rest could be judged."
+        return self.doubted("part of the output is absent, so only the rest could be judged.")
+
+    def doubted(self, reason: str) -> "Report":
+        """This report as inconclusive, whatever it found."""
+        doubt = f"Inconclusive: {reason}"
 
         def data() -> Mapping[str, Any]:
             found = self.data()
-            changed = {"passed": False, "verdict": "inconclusive"}
+            changed = {"passed": False, "verdict": "inconclusive", "outcome": "inconclusive"}
             changed["summary"] = f"{doubt} {found['summary']}"
             return {name: changed.get(name, value) for name, value in found.items()}
 
@@ -77,7 +82,7 @@ class Report:
 
 
 def check_outputs(args: Namespace) -> None:
-    """Raise, before any work, if a file to write is an input or has no folder to go in."""
+    """Raise, before any work, if a file to write is an input, is data, or has no folder."""
     for option in _OUTPUTS:
         path: Path | None = getattr(args, option, None)
         if path is None:
@@ -86,6 +91,9 @@ def check_outputs(args: Namespace) -> None:
             raise AscvizError(f"--{option}: there is no folder {path.parent}. Make it first.")
         if path.exists() and any(source.covers(path) for source in _inputs(args)):
             raise AscvizError(f"--{option} would overwrite the input {path}. Choose another name.")
+        # A picture or a page can be made again. An array may be the only copy of a golden.
+        if option == "save" and os.path.lexists(path) and not args.force:
+            raise AscvizError(f"{path} exists. Choose another name, or replace it with --force.")
 
 
 def publish(report: Report, warnings: Sequence[str], args: Namespace) -> None:

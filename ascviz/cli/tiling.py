@@ -7,15 +7,17 @@ from functools import cached_property
 from typing import Any
 
 from ..errors import AscvizError, AscvizWarning, TilingError
+from ..files import read_tiling, read_tilings
 from ..planner import Estimate, estimate, plan
-from ..tiling import Tiling, Violation, read_tiling
-from ..tiling.read import read_tilings
+from ..tiling import Tiling, Violation
 from .report import Exit, Report
-from .terminal import table
+from .terminal import as_typed, table
 
 LISTED = 20
 _PLANNING = ("cores", "base_m", "base_n", "base_k", "split_k", "bias")
 _BAR = 20
+# The worst comes first.
+_STATUS = {"illegal": Exit.FAIL, "inconclusive": Exit.INCONCLUSIVE, "legal": Exit.PASS}
 
 
 @dataclass(frozen=True)
@@ -33,22 +35,27 @@ class _Checked:
     def valid(self) -> bool:
         return not any(violation.is_error for violation in self.violations)
 
+    @cached_property
+    def verdict(self) -> str:
+        return self.tiling.verdict(self.template)
+
     @property
     def estimate(self) -> Estimate | None:
         return estimate(self.tiling, self.template or "MDL") if self.valid else None
 
     @property
     def headline(self) -> str:
-        return f"{'Legal' if self.valid else 'Illegal'}: {repr(self.tiling)[8:-1]}"
+        return f"{self.verdict.capitalize()}: {repr(self.tiling)[8:-1]}"
 
     def lines(self) -> list[str]:
-        t, cost = self.tiling, self.estimate
+        t, cost, doubt = self.tiling, self.estimate, self.tiling.doubt(self.template)
         bars = [
             [name, f"[{'#' * round(_BAR * min(max(use.fraction, 0), 1)):<{_BAR}}]", str(use)]
             for name, use in t.occupancy().items()
         ]
         return [
             self.headline,
+            *([doubt.worded(lambda x: as_typed(x, ("chip", "dtype")))] if doubt else []),
             *table([[name, bar, use.partition(": ")[2]] for name, bar, use in bars]),
             *map(str, self.violations),
             *([cost.summary] if cost else []),
@@ -60,6 +67,7 @@ class _Checked:
         figures = ("total_us", "cycles", "bottleneck", "pipe_cycles", "prices")
         return {
             "valid": self.valid,
+            "verdict": self.verdict,
             **{name: str(getattr(t, name)) for name in ("chip", "dtype", "out_dtype")},
             "split_k": t.split_k,
             "fields": t.to_dict(),
@@ -79,7 +87,7 @@ def run(args: Namespace) -> Report:
             tilings = _tilings(args)
         checked = [_Checked(tiling, args.template) for tiling in tilings]
     except TilingError as error:
-        refusal = str(error)
+        refusal = error.worded(lambda mention: as_typed(mention, vars(args)))
         return Report(
             Exit.FAIL, [f"Illegal: {refusal}"], lambda: {"tilings": [], "refusal": refusal}
         )
@@ -87,18 +95,29 @@ def run(args: Namespace) -> Report:
         warnings.warn(doubt.message, stacklevel=1)
     # The reader warns of tilings that it had to leave out. A cut-off log must not turn CI green.
     is_partial = args.index is None and any(each.category is AscvizWarning for each in caught)
-    illegal = [each for each in checked if not each.valid]
-    shown, lines = (illegal or checked)[0], []
+    order = sorted(enumerate(checked), key=lambda pair: list(_STATUS).index(pair[1].verdict))
+    number, shown = order[0]
+    lines = shown.lines()
     if len(checked) > 1:
-        order = sorted(enumerate(checked), key=lambda pair: pair[1].valid)[:LISTED]
-        lines.append(f"{len(checked):,} different tilings, {len(illegal):,} of them illegal.")
-        lines += table([[index, each.headline] for index, each in order])
-        lines.append(f"Number {order[0][0]} in full (--index shows another):")
+        illegal = sum(each.verdict == "illegal" for each in checked)
+        lines = [
+            f"{len(checked):,} different tilings, {illegal:,} of them illegal.",
+            *table([[index, each.headline] for index, each in order[:LISTED]]),
+            f"Number {number} in full (--index shows another):",
+            *lines,
+        ]
+    code = {}
+    if args.cpp:
+        if len(checked) > 1:
+            raise AscvizError(f"There are {len(checked):,} tilings. Choose one with --index.")
+        code["cpp"] = shown.tiling.to_cpp()
+        lines = [f"// {shown.verdict.capitalize()}.", *code["cpp"].splitlines()]
+    status = _STATUS[shown.verdict]
     views = [{}, {"view": "occupancy"}] if shown.tiling.valid else [{}]
     return Report(
-        Exit.FAIL if illegal else Exit.INCONCLUSIVE if is_partial else Exit.PASS,
-        lines + shown.lines(),
-        lambda: {"tilings": [each.data() for each in checked]},
+        Exit.INCONCLUSIVE if is_partial and status == Exit.PASS else status,
+        lines,
+        lambda: {"tilings": [each.data() for each in checked], **code},
         [(shown.tiling, options) for options in views],
     )
 

@@ -5,11 +5,9 @@ from .budget import BUFFERS, Collector, buffer_size, record_cost
 from .codes import DTYPE_CODES
 from .findings import Finding
 from .model import Budget, Damage, Dropped, Dump, Fault, Printf
-from .read import parse_dump, read_dump
 from .record import Record, absent_cells, core_name, padded_to, with_absent
 from .stitching import Stitched, Tile, locate, stitch
 from .table import Reading
-from .tensors import load_tensor, parse_tensor
 from .text import read_text
 from .tree import TREE_FILE, read_tree
 from .write import dump_text, legacy_bytes, ring_files, write_dump
@@ -37,12 +35,8 @@ __all__ = [
     "is_legacy",
     "is_ring",
     "legacy_bytes",
-    "load_tensor",
     "locate",
     "padded_to",
-    "parse_dump",
-    "parse_tensor",
-    "read_dump",
     "read_legacy",
     "read_ring",
     "read_text",

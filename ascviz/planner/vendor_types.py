@@ -7,8 +7,7 @@ from typing import Any
 
 from ..errors import AscvizError
 from ..hardware import ChipLike, get_chip
-from ..tiling import FIELDS, Tiling, parse_tiling
-from ..tiling.record import STRUCT_BYTES
+from ..tiling import FIELDS, STRUCT_BYTES, Tiling, tilings_in
 
 
 class TPosition(IntEnum):
@@ -114,7 +113,7 @@ class TCubeTiling:
                 "This TCubeTiling has not been filled. Call GetTiling, and if that returns -1, "
                 "read the tiling object's `reason`."
             )
-        return parse_tiling(self._planned.context | {name: getattr(self, name) for name in FIELDS})
+        return tilings_in(self._planned.context | {x: getattr(self, x) for x in FIELDS})[0]
 
     def GetDataSize(self) -> int:
         """The struct's size in bytes."""

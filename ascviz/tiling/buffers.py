@@ -1,12 +1,10 @@
 """What a tiling puts in each on-chip buffer."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from ..hardware import FRACTAL, MX_BLOCK, Chip, align
-
-if TYPE_CHECKING:
-    from .record import Tiling
+from .fields import TilingFields
 
 
 @dataclass(frozen=True)
@@ -54,7 +52,7 @@ class BlockBytes(NamedTuple):
     bias_table: Any
 
 
-def block_bytes(t: "Tiling", base_m: Any, base_n: Any, base_k: Any) -> BlockBytes:
+def block_bytes(t: TilingFields, base_m: Any, base_n: Any, base_k: Any) -> BlockBytes:
     """The footprint of a base block under `t`'s types. The sizes may be integer arrays."""
     dtype, l0c = t.dtype, t.l0c_dtype
     rows, cols = align(base_m, FRACTAL), align(base_n, FRACTAL)
@@ -84,7 +82,7 @@ def capacities(chip: Chip) -> dict[str, int]:
     return sizes | ({"BT": chip.bias_table} if chip.bias_table else {})
 
 
-def occupancy(t: "Tiling") -> dict[str, Occupancy]:
+def occupancy(t: TilingFields) -> dict[str, Occupancy]:
     one = block_bytes(t, max(t.base_m, 0), max(t.base_n, 0), max(t.base_k, 0))
     size, l0c_size = f"{t.dtype.bits / 8:g} B", f"{t.l0c_dtype.bits // 8} B"
 

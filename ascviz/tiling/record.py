@@ -1,45 +1,23 @@
 """The Tiling record. Source: asc-devkit, matmul_tilingdata.h and the TCubeTiling page."""
 
-import re
-from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
-import numpy as np
-
-from ..errors import AscvizError, TilingError, check_choice, check_flag, check_int
-from ..hardware import FRACTAL, Chip, Format, FormatLike, align, ceil_div, get_chip, get_format
+from ..errors import AscvizError, TilingError, check_int
+from ..hardware import FRACTAL, FormatLike, align, ceil_div, get_format
 from ..result import Result
+from ..wording import counted
+from .assuming import Doubt, doubt
 from .buffers import Occupancy, occupancy
-from .rules import Violation, violations
-
-INT32_MAX = 2**31 - 1
-
-_STRUCT = """
-    usedCoreNum M N Ka Kb singleCoreM singleCoreN singleCoreK baseM baseN baseK
-    depthA1 depthB1 stepM stepN isBias transLength iterateOrder
-    shareMode shareL1Size shareL0CSize shareUbSize batchM batchN singleBatchM singleBatchN
-    stepKa stepKb depthAL1CacheUB depthBL1CacheUB dbL0A dbL0B dbL0C
-    ALayoutInfoB ALayoutInfoS ALayoutInfoN ALayoutInfoG ALayoutInfoD
-    BLayoutInfoB BLayoutInfoS BLayoutInfoN BLayoutInfoG BLayoutInfoD
-    CLayoutInfoB CLayoutInfoS1 CLayoutInfoN CLayoutInfoG CLayoutInfoS2 BatchNum mxTypePara
-"""
-# The vendor's name and our attribute for each int32 of the struct, in its order.
-FIELDS = {
-    name: re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=.)(?=[A-Z][a-z])", "_", name).lower()
-    for name in _STRUCT.split()
-}
-VENDOR_NAMES = {ours: vendor for vendor, ours in FIELDS.items()}
-STRUCT_BYTES = 4 * len(FIELDS)
-# The attributes that the struct does not record.
-CONTEXT = ("chip", "dtype", "out_dtype", "bias_dtype", "trans_a", "trans_b", "a_format", "b_format")
+from .fields import INT32_MAX, TilingFields
+from .host_code import host_code
+from .rules import Violation, is_legal, violations
 
 
-@dataclass(frozen=True, kw_only=True, repr=False)
-class Tiling(Result):
+class Tiling(TilingFields, Result):
     """How C = A @ B is cut up: the TCubeTiling fields in snake case, and what they apply to.
 
     Get one from `av.plan`, `av.parse_tiling` or `av.read_tiling`, and vary it with
-    `dataclasses.replace`. It may be illegal: see `valid` and `violations`. Sizes are in elements.
+    `dataclasses.replace`. It may be illegal: see `verdict` and `violations`. Sizes are elements.
 
     Attributes:
         used_core_num: Cores launched.
@@ -58,88 +36,6 @@ class Tiling(Result):
         guesses: (attribute, value) for all that the source of a parsed tiling did not give.
     """
 
-    used_core_num: int
-    m: int
-    n: int
-    ka: int
-    kb: int
-    single_core_m: int
-    single_core_n: int
-    single_core_k: int
-    base_m: int
-    base_n: int
-    base_k: int
-    depth_a1: int = 1
-    depth_b1: int = 1
-    step_m: int = 1
-    step_n: int = 1
-    is_bias: int = 0
-    trans_length: int = 0
-    iterate_order: int = 0
-    share_mode: int = 0
-    share_l1_size: int = 0
-    share_l0c_size: int = 0
-    share_ub_size: int = 0
-    batch_m: int = 1
-    batch_n: int = 1
-    single_batch_m: int = 1
-    single_batch_n: int = 1
-    step_ka: int = 1
-    step_kb: int = 1
-    depth_al1_cache_ub: int = 0
-    depth_bl1_cache_ub: int = 0
-    db_l0a: int = 1
-    db_l0b: int = 1
-    db_l0c: int = 1
-    a_layout_info_b: int = 0
-    a_layout_info_s: int = 0
-    a_layout_info_n: int = 0
-    a_layout_info_g: int = 0
-    a_layout_info_d: int = 0
-    b_layout_info_b: int = 0
-    b_layout_info_s: int = 0
-    b_layout_info_n: int = 0
-    b_layout_info_g: int = 0
-    b_layout_info_d: int = 0
-    c_layout_info_b: int = 0
-    c_layout_info_s1: int = 0
-    c_layout_info_n: int = 0
-    c_layout_info_g: int = 0
-    c_layout_info_s2: int = 0
-    batch_num: int = 0
-    mx_type_para: int = 0
-
-    chip: Chip
-    dtype: Format
-    out_dtype: Format
-    bias_dtype: Format | None = None
-    trans_a: bool = False
-    trans_b: bool = False
-    a_format: str = "ND"
-    b_format: str = "ND"
-    auto_split: bool = field(default=False, compare=False)
-    core_limit: int | None = field(default=None, compare=False)
-    guesses: tuple[tuple[str, object], ...] = field(default=(), compare=False)
-
-    def __post_init__(self) -> None:
-        state = vars(self)
-        for name in FIELDS.values():
-            value = state[name]
-            if type(value) is not int or abs(value) > INT32_MAX:
-                value = int(value) if isinstance(value, bool) else value
-                state[name] = check_int(name, value, -INT32_MAX - 1, INT32_MAX)
-        for name in ("m", "n", "ka", "kb"):
-            check_int(name, state[name])
-        for name in ("trans_a", "trans_b"):
-            state[name] = check_flag(name, state[name])
-        for name in ("a_format", "b_format"):
-            check_choice(name, state[name], ("ND", "NZ"))
-        state.update(chip=get_chip(self.chip), dtype=get_format(self.dtype))
-        l0c = self.l0c_dtype
-        state["out_dtype"] = l0c if self.out_dtype is None else get_format(self.out_dtype)
-        bias = l0c if self.bias_dtype is None else get_format(self.bias_dtype)
-        state["bias_dtype"] = None if bias == l0c else bias
-
     @classmethod
     def whole(cls, m: int, n: int, k: int, **context: Any) -> "Tiling":
         """A problem as one block on one core, for a planner to cut."""
@@ -153,43 +49,19 @@ class Tiling(Result):
         return Tiling.whole(self.m, self.n, self.k, is_bias=bool(self.is_bias), **self.context)
 
     @property
-    def context(self) -> dict[str, Any]:
-        """The chip, types and layouts, as keywords for `av.parse_tiling`."""
-        return {name: getattr(self, name) for name in CONTEXT}
-
-    @property
-    def k(self) -> int:
-        """The length of each dot product. Ka or Kb is larger only where rows are padded."""
-        return min(self.ka, self.kb)
-
-    @property
-    def l0c_dtype(self) -> Format:
-        """The accumulator's format."""
-        return self.chip.l0c_format(self.dtype)
-
-    @property
-    def grid(self) -> tuple[int, int, int]:
-        """How many per-core blocks there are along M, N and K."""
-        return (
-            _pieces(self.m, self.single_core_m),
-            _pieces(self.n, self.single_core_n),
-            _pieces(self.k, self.single_core_k),
-        )
-
-    @property
-    def split_k(self) -> int:
-        """The number of K slices."""
-        return _pieces(self.k, self.single_core_k)
-
-    @property
-    def can_add_atomically(self) -> bool:
-        """Whether K slices could be added to C atomically: no bias, and a type that has atomics."""
-        return not self.is_bias and self.out_dtype.name in self.chip.arch.atomics
-
-    @property
     def valid(self) -> bool:
-        """Whether no rule is broken. There may still be warnings in `violations()`."""
-        return not any(violation.is_error for violation in self.violations())
+        """Whether no rule is broken, taking any assumed chip and type as right. See `verdict`."""
+        return is_legal(self)
+
+    def verdict(self, template: str | None = None) -> Literal["legal", "illegal", "inconclusive"]:
+        """Inconclusive where an assumed chip or type decides. `violations` has the argument."""
+        if self.doubt(template):
+            return "inconclusive"
+        return "legal" if is_legal(self, template) else "illegal"
+
+    def doubt(self, template: str | None = None) -> Doubt | None:
+        """Which assumptions decide whether this is legal, if any do."""
+        return doubt(self, template)
 
     def violations(self, template: str | None = None) -> tuple[Violation, ...]:
         """The rules that this tiling breaks, errors first and then warnings.
@@ -209,33 +81,20 @@ class Tiling(Result):
         """The fullest buffer. L0C wins a tie, since it bounds baseM x baseN."""
         return max(self.occupancy().values(), key=lambda use: (use.fraction, use.name == "L0C"))
 
-    def to_dict(self) -> dict[str, int]:
-        """The 50 fields under the vendor's names, in the struct's order."""
-        return {vendor: getattr(self, name) for vendor, name in FIELDS.items()}
-
-    def to_bytes(self) -> bytes:
-        """The 200-byte struct, little-endian."""
-        return np.array(list(self.to_dict().values()), "<i4").tobytes()
-
-    @property
-    def assumed(self) -> tuple[str, ...]:
-        """The attributes that neither a parsed tiling's source nor a later `replace` gave."""
-        return tuple(name for name, guess in self.guesses if getattr(self, name) == guess)
-
-    @property
-    def assumptions(self) -> str:
-        """Each assumed attribute with its value, under the vendor's name where it has one."""
-        return ", ".join(
-            f"{VENDOR_NAMES.get(name, name)}={getattr(self, name)}" for name in self.assumed
-        )
+    def to_cpp(self) -> str:
+        """Host code that makes this tiling, to paste into an operator's tiling function."""
+        return host_code(self)
 
     @property
     def summary(self) -> str:
         errors = [violation for violation in self.violations() if violation.is_error]
         problem = f"{self.m} x {self.n} x {self.k} {self.dtype} on {self.chip}"
         assumed = f" Assumed: {self.assumptions}." if self.assumed else ""
+        if undecided := self.doubt():
+            broken = f" {errors[0].message}" if errors else ""
+            return f"Inconclusive for {problem}. {undecided.worded()}{broken}{assumed}"
         if errors:
-            more = f" violations() lists {len(errors) - 1} more." if errors[1:] else ""
+            more = f" It breaks {counted(len(errors) - 1, 'more rule')}." if errors[1:] else ""
             return f"Illegal for {problem}. {errors[0].message}{more}{assumed}"
         slices = f", with K in {self.split_k} slices" if self.split_k > 1 else ""
         fullest = self.limiting_buffer
@@ -252,10 +111,6 @@ class Tiling(Result):
             f"{self.chip}: singleCore {self.single_core_m}x{self.single_core_n}x"
             f"{self.single_core_k}, base {self.base_m}x{self.base_n}x{self.base_k}>"
         )
-
-
-def _pieces(extent: int, size: int) -> int:
-    return ceil_div(extent, size) if size > 0 else 1
 
 
 def check_tiling(t: object) -> Tiling:
@@ -288,6 +143,6 @@ def slice_length(k: int, split_k: int, dtype: FormatLike) -> int:
         split_k = check_int("split_k", split_k, 1, most)
     except AscvizError as error:
         raise TilingError(
-            f"{error} K is {k}, and slices of {get_format(dtype)} are multiples of {unit} long."
+            error, f" K is {k}, and slices of {get_format(dtype)} are multiples of {unit} long."
         ) from None
     return min(k, align(ceil_div(k, split_k), unit))

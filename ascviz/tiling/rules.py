@@ -7,13 +7,11 @@ documented rule that the vendor's own planners break, or one that binds only som
 from collections.abc import Iterator
 from dataclasses import dataclass
 from math import prod
-from typing import TYPE_CHECKING
 
 from ..errors import AscvizError, check_choice
 from ..hardware import FRACTAL, MX_BLOCK, Chip, align, ceil_div
-
-if TYPE_CHECKING:
-    from .record import Tiling
+from .buffers import occupancy
+from .fields import TilingFields
 
 TEMPLATES = ("MDL", "Norm")
 MX_BASE_K = 64
@@ -54,7 +52,7 @@ def _warning(rule: str, message: str) -> Violation:
     return Violation(rule, "warning", message)
 
 
-def violations(t: "Tiling", template: str | None = None) -> tuple[Violation, ...]:
+def violations(t: TilingFields, template: str | None = None) -> tuple[Violation, ...]:
     if template is not None:
         check_choice("template", template, TEMPLATES)
     found = [*_types(t), *_capacity(t)]
@@ -69,12 +67,16 @@ def violations(t: "Tiling", template: str | None = None) -> tuple[Violation, ...
     return tuple(sorted(found, key=lambda violation: not violation.is_error))
 
 
+def is_legal(t: TilingFields, template: str | None = None) -> bool:
+    return not any(violation.is_error for violation in violations(t, template))
+
+
 def launchable_cores(chip: Chip) -> int:
     """The most that usedCoreNum can be: MIX kernels count vector cores."""
     return max(chip.cores, chip.vector_cores)
 
 
-def _types(t: "Tiling") -> Iterator[Violation]:
+def _types(t: TilingFields) -> Iterator[Violation]:
     try:
         t.chip.output_format(t.dtype, t.out_dtype)
     except AscvizError as error:
@@ -89,8 +91,8 @@ def _types(t: "Tiling") -> Iterator[Violation]:
         )
 
 
-def _capacity(t: "Tiling") -> Iterator[Violation]:
-    buffers = t.occupancy()
+def _capacity(t: TilingFields) -> Iterator[Violation]:
+    buffers = occupancy(t)
     for name, use in buffers.items():
         if not use.fits:
             single = use.parts[-1][0] == "second buffer" and use.parts[0][1] <= use.capacity
@@ -108,7 +110,7 @@ def _capacity(t: "Tiling") -> Iterator[Violation]:
         )
 
 
-def _ranges(t: "Tiling") -> Iterator[Violation]:
+def _ranges(t: TilingFields) -> Iterator[Violation]:
     for name, value in t.to_dict().items():
         if name.startswith(("used", "singleCore", "base", "step", "depthA1", "depthB1")):
             if value < 1:
@@ -119,7 +121,7 @@ def _ranges(t: "Tiling") -> Iterator[Violation]:
             yield _error("range", f"{name} is {value}, and must be 1 (single) or 2 (double).")
 
 
-def _cores(t: "Tiling") -> Iterator[Violation]:
+def _cores(t: TilingFields) -> Iterator[Violation]:
     stated = f"usedCoreNum is {t.used_core_num}, and {t.chip} has {t.chip.cores} Cube cores."
     if t.used_core_num > launchable_cores(t.chip):
         yield _error("cores", f"{stated} Use fewer, or name the chip that this was planned for.")
@@ -127,7 +129,7 @@ def _cores(t: "Tiling") -> Iterator[Violation]:
         yield _warning("cores", f"{stated} Only a MIX kernel, which counts vector cores, can.")
 
 
-def _depths(t: "Tiling") -> Iterator[Violation]:
+def _depths(t: TilingFields) -> Iterator[Violation]:
     for name, depth, steps, one in (
         ("depthA1", t.depth_a1, "stepM x stepKa", t.step_m * t.step_ka),
         ("depthB1", t.depth_b1, "stepN x stepKb", t.step_n * t.step_kb),
@@ -135,12 +137,12 @@ def _depths(t: "Tiling") -> Iterator[Violation]:
         if depth not in (one, 2 * one):
             yield _error(
                 "depth",
-                f"{name} is {depth}, and must be {steps} ({one}) or twice that ({2 * one}). "
-                "Other values give wrong results.",
+                f"{name} is {depth}, and the vendor requires {steps} ({one}) or twice that "
+                f"({2 * one}). Other values have given wrong results, though some kernels pass.",
             )
 
 
-def _base_block(t: "Tiling") -> Iterator[Violation]:
+def _base_block(t: TilingFields) -> Iterator[Violation]:
     for axis, base, single in (("M", t.base_m, t.single_core_m), ("N", t.base_n, t.single_core_n)):
         if base % FRACTAL:
             yield _error("alignment", f"base{axis} is {base}, and must be a multiple of 16.")
@@ -159,7 +161,7 @@ def _base_block(t: "Tiling") -> Iterator[Violation]:
         yield _error("mmad", f"Mmad takes at most {MAX_MMAD_EXTENT} along each axis of its block.")
 
 
-def _coverage(t: "Tiling") -> Iterator[Violation]:
+def _coverage(t: TilingFields) -> Iterator[Violation]:
     for axis, single, whole in (
         ("M", t.single_core_m, t.m),
         ("N", t.single_core_n, t.n),
@@ -183,7 +185,7 @@ def _coverage(t: "Tiling") -> Iterator[Violation]:
         )
 
 
-def _layouts(t: "Tiling") -> Iterator[Violation]:
+def _layouts(t: TilingFields) -> Iterator[Violation]:
     for name, layout, axis, outer, single, k, k_is_inner in (
         ("A", t.a_format, "M", t.m, t.single_core_m, t.ka, not t.trans_a),
         ("B", t.b_format, "N", t.n, t.single_core_n, t.kb, t.trans_b),
@@ -215,7 +217,7 @@ def _whole_fractals(
         )
 
 
-def _microscaling(t: "Tiling") -> Iterator[Violation]:
+def _microscaling(t: TilingFields) -> Iterator[Violation]:
     if not t.dtype.element:
         return
     if t.base_k % MX_BASE_K:
@@ -228,7 +230,7 @@ def _microscaling(t: "Tiling") -> Iterator[Violation]:
         )
 
 
-def _split_k(t: "Tiling") -> Iterator[Violation]:
+def _split_k(t: TilingFields) -> Iterator[Violation]:
     if t.split_k == 1:
         return
     remedy = "add them in order in a workspace (determinism level 1)"
@@ -241,7 +243,7 @@ def _split_k(t: "Tiling") -> Iterator[Violation]:
     yield _warning("split-k", f"K is in {t.split_k} slices, so the kernel must {remedy}.")
 
 
-def _mdl(t: "Tiling", severity: str) -> Iterator[Violation]:
+def _mdl(t: TilingFields, severity: str) -> Iterator[Violation]:
     for axis, step, side, k, step_k in (
         ("M", t.step_m, "a", t.ka, t.step_ka),
         ("N", t.step_n, "b", t.kb, t.step_kb),

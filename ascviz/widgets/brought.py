@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING, Any
 from ..errors import AscvizError
 from ..hardware import CHIPS, as_factors, format_of, get_chip, get_format
 from ..schedule import Schedule
-from ..tiling import Tiling
-from ..tiling.read import retarget
+from ..tiling import Tiling, retarget
 from .calls import Given
 
 if TYPE_CHECKING:

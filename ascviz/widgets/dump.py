@@ -9,12 +9,12 @@ import numpy as np
 
 from ..dump import Dump, Record, Stitched
 from ..errors import AscvizError, check_choice, check_int
+from ..files import read_tiling
 from ..hardware import LAYOUTS, Array
 from ..plots import Boxes, Style
 from ..plots.dump import record_map, stitched_with
 from ..plots.dump_record import SHOWN, Folding, as_record
 from ..render.style import INK
-from ..tiling import read_tiling
 from . import controls
 from .calls import Call, Evaluator, Expression, Given
 from .dump_chooser import Chooser

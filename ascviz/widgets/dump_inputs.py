@@ -6,7 +6,8 @@ from pathlib import Path
 
 import ipywidgets as ipw
 
-from ..dump import Dump, load_tensor, parse_dump, parse_tensor, read_dump
+from ..dump import Dump
+from ..files import load_tensor, parse_dump, parse_tensor, read_dump
 from . import controls
 from .calls import Call, Expression, Given
 from .dump_examples import EXAMPLES, example_dump

@@ -68,7 +68,9 @@ def test_tiling_passes_a_legal_one_and_names_the_broken_rule(cli, matmul):
     assert found["estimate"]["total_us"] == av.estimate(matmul.tiling).total_us
     large = replace(av.plan(4096, 4096, 4096), base_m=256, base_n=256)
     Path("both.log").write_text("\n".join(json.dumps(t.to_dict()) for t in (matmul.tiling, large)))
-    both = cli("tiling both.log")
+    unsure = cli("tiling both.log")
+    assert (unsure.code, "Give --chip to settle it" in unsure.out) == (3, True)
+    both = cli("tiling both.log --chip 910B")
     assert both.code == 1
     assert "2 different tilings, 1 of them illegal" in both.out
     assert "L0C overflows" in both.out

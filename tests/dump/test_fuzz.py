@@ -8,7 +8,8 @@ import pytest
 import safetensors.numpy
 
 import ascviz as av
-from ascviz.dump import Collector, Dump, Record, dump_text, legacy_bytes, parse_tensor, ring_files
+from ascviz.dump import Collector, Dump, Record, dump_text, legacy_bytes, ring_files
+from ascviz.files import parse_tensor
 
 ROUNDS = 400
 PRINTFS = ["[AIV Block 0/8] x=1, 2.500000, 3\n", "done\n", "步骤 3\n", "\n", "loss 0.123456]\n"]

@@ -106,7 +106,7 @@ def test_a_tile_is_found_in_a_raw_golden(view):
     view.chooser.lists[0].label = "AIC 1"
     view.golden.shown.value = True
     view.golden.upload.value = {"golden.bin": example_golden().tobytes()}
-    assert "Pass dtype" in view.error
+    assert "states no type" in view.error
     view.golden.dtype.value, view.golden.cols.value = "float32", 184
     assert "golden at [96, 0], where it fits best: Passes" in view.canvas.picture.heading
 

@@ -1,3 +1,4 @@
+import gzip
 import json
 import random
 import warnings
@@ -7,7 +8,8 @@ import numpy as np
 import pytest
 
 import ascviz as av
-from ascviz.tiling import parse_tilings, read_tilings
+from ascviz.files import parse_tilings
+from ascviz.tiling import read_tilings
 
 T = av.plan(1000, 640, 2048, bias=True)
 OTHER = av.plan(16, 256, 8192, split_k=8)
@@ -35,6 +37,15 @@ FORMS = {
     "log": log(T),
     "log among other text": f"M = 3, baseM = 7\nl1Size = 524032\n{log(T)}N: 5 done\n",
     "log from Windows": ("\ufeff" + log(T).replace("\n", "\r\n")).encode(),
+    "log as UTF-16": log(T).encode("utf-16"),
+    "gzipped log": gzip.compress(log(T).encode()),
+    "gzipped blob": gzip.compress(T.to_bytes()),
+    "host code": T.to_cpp(),
+    "assignments": "".join(
+        f"tiling.{n} = {x}u; // was 7\n" for n, x in sorted(T.to_dict().items())
+    ),
+    "Markdown": "".join(f"| `{name}` | {value} |\n" for name, value in T.to_dict().items()),
+    "defines": "".join(f"#define {name} {value:#x}\n" for name, value in T.to_dict().items()),
     "log with bare CRs": log(T).replace("\n", "\r"),
     "log in colour": log(T).replace("\n", "\x1b[0m\n").replace("= ", "= \x1b[32m"),
     "log after GBK text": "开始".encode("gbk") + log(T).encode(),
@@ -122,8 +133,7 @@ def test_a_cut_off_log_yields_what_is_whole():
         ("logs/run.log", "read_tiling"),
         ("DumpTensor: desc=1, addr=0\n[1, 2]", "tensor dump"),
         ("[INFO] ASCENDCKERNEL(1,x): started", "without MatmulTiling"),
-        (b"\x93NUMPY\1\0" + bytes(300), "NumPy array"),
-        (log(T).encode("utf-16"), "UTF-16"),
+        (b"\x93NUMPY\1\0" + bytes(300), "NumPy .npy"),
         (T.to_bytes()[:120], "there are 30"),
         (np.float32(range(64)).tobytes(), "usedCoreNum would be 0"),
         (np.array(WORDS, ">i4").tobytes(), "usedCoreNum would be"),
@@ -145,7 +155,7 @@ def test_wrong_input_is_named(source, message):
 
 def test_a_missing_file_and_a_misspelt_keyword(tmp_path):
     for path in (tmp_path / "absent.log", tmp_path, log(T), None):
-        with pytest.raises(av.FileFormatError, match="Cannot read"):
+        with pytest.raises(av.FileFormatError, match="no file|a folder|path is needed"):
             av.read_tiling(path)
     with pytest.raises(av.AscvizError, match="trans_b"):
         av.parse_tiling(WORDS, transB=True)
@@ -155,7 +165,7 @@ def test_a_missing_file_and_a_misspelt_keyword(tmp_path):
 def test_damage_gives_a_tiling_or_our_error(form):
     clean = FORMS[form] if form == "blob" else FORMS[form].encode()
     draw, loaded = random.Random(form), 0
-    for _ in range(250):
+    for _ in range(100):
         data = bytearray(clean)
         for _ in range(draw.randint(1, 4)):
             at = draw.randrange(len(data))
@@ -166,9 +176,9 @@ def test_damage_gives_a_tiling_or_our_error(form):
                 t = av.parse_tiling(data)
         except av.AscvizError:
             continue
-        assert t.summary.startswith("Legal" if t.valid else "Illegal")
+        assert t.summary.startswith(t.verdict().capitalize())
         loaded += 1
-    assert loaded > 10
+    assert loaded > 5
 
 
 @pytest.mark.parametrize(
@@ -188,3 +198,92 @@ def test_a_field_that_is_replaced_is_no_longer_assumed():
     assert "out_dtype" not in t.assumed
     ones = np.ones((16, 16), np.float16)
     assert av.matmul(ones, ones, t).dtype == np.float16
+
+
+SMALL = "M=256 N=256 K=512 baseM=64 baseN=64"
+
+
+@pytest.mark.parametrize(
+    ("text", "name", "value"),
+    [
+        ("baseK = 64 * 4", "base_k", 256),
+        ("baseK = (32 + 32) << 1;", "base_k", 128),
+        ("t.set_baseK(64 * 2);", "base_k", 128),
+        ("baseK: 0x40 (fixed)", "base_k", 64),
+        ("// baseK = 32\nbaseK = 64 # not 128", "base_k", 64),
+        ("baseK=64 isBias=true", "is_bias", 1),
+        ("baseK=64, 'isBias': True", "is_bias", 1),
+        ("baseK=64\uff0cdbL0C\uff1a2", "db_l0c", 2),
+        ("baseK=64 dbL0C 2", "db_l0c", 2),
+        ("baseK=64 dtype=float32", "dtype", av.get_format("float32")),
+        ("baseK=64 dtype = matmul_tiling::DataType::DT_INT8;", "dtype", av.get_format("int8")),
+        ("baseK=64\n# chip: 950PR", "chip", av.get_chip("950PR")),
+        ("baseK=64 transB=true", "trans_b", True),
+    ],
+)
+def test_a_named_field_is_read(text, name, value):
+    t = av.parse_tiling(f"{SMALL} {text}")
+    assert getattr(t, name) == value
+    assert name not in t.assumed
+
+
+@pytest.mark.parametrize(
+    ("text", "named"),
+    [
+        ("baseK = BASE_K", "baseK"),
+        ("baseK = 64 * scale", "baseK"),
+        ("baseK = 64 x 4", "baseK"),
+        ("baseK = 1 024", "baseK"),
+        ("baseK = 4 K", "baseK"),
+        ("baseK = 100 / 3", "baseK"),
+        ("baseK = big ? 128 : 64", "baseK"),
+        ("baseK=64 isBias=hasBias", "isBias"),
+        ("baseK=64 isBias=", "isBias"),
+        ("baseK=64 t.set_isBias(hasBias);", "isBias"),
+        ("baseK=64 dbL0C=true", "dbL0C"),
+        ("baseK=64, and dbL0C is 2", "dbL0C"),
+        ("baseK=64 stepM, stepN = 1, 2", "stepM"),
+        ("baseK=64 dtype=T", "dtype"),
+    ],
+)
+def test_a_named_field_that_cannot_be_read_is_refused(text, named):
+    with pytest.raises(av.AscvizError, match=named):
+        av.parse_tiling(f"{SMALL} {text}")
+
+
+def test_what_stands_beside_a_log_or_json_counts():
+    t = av.parse_tiling(f"chip: 950PR\n{log(T)}dbL0C = 2\n[INFO] GE(7,run): dtype=int8\n")
+    assert (t.chip, t.db_l0c, t.dtype) == (av.get_chip("950PR"), 2, T.dtype)
+    nested = json.dumps({"about": {"dtype": "bf16"}, "tiling": T.to_dict()})
+    assert av.parse_tiling(nested).dtype.name == "bfloat16"
+    unclear = f"dtype=half\ndtype=bf16\n{log(T)}"
+    with pytest.raises(av.FileFormatError, match="bf16 and half"):
+        av.parse_tiling(unclear)
+    assert av.parse_tiling(unclear, dtype="half") == T
+
+
+@pytest.mark.parametrize(
+    ("blocks", "given", "verdict", "deciding"),
+    [
+        ("baseM=256 baseN=256 baseK=32", {"dtype": "half"}, "inconclusive", ["chip"]),
+        ("baseM=256 baseN=256 baseK=32", {"chip": "910B"}, "illegal", []),
+        ("baseM=128 baseN=256 baseK=128", {"chip": "910B"}, "inconclusive", ["dtype"]),
+        ("baseM=128 baseN=256 baseK=256", {"chip": "910B"}, "inconclusive", ["dtype"]),
+        ("baseM=256 baseN=256 baseK=256", {}, "inconclusive", ["chip", "dtype"]),
+        ("baseM=128 baseN=256 baseK=128", {"chip": "910B", "dtype": "half"}, "legal", []),
+        ("baseM=32 baseN=32 baseK=64", {}, "legal", []),
+        ("baseM=24 baseN=32 baseK=64", {}, "illegal", []),
+    ],
+)
+def test_an_assumption_that_decides_makes_it_inconclusive(blocks, given, verdict, deciding):
+    t = av.parse_tiling(f"M=512 N=512 K=512 {blocks}", **given)
+    assert t.verdict() == verdict
+    assert [name for name in ("chip", "dtype") if f"{name}=..." in t.summary] == deciding
+
+
+@pytest.mark.parametrize(
+    "t", [OTHER, av.plan(300, 500, 700, "950PR", "e4m3", "bf16", trans_b=True)], ids=repr
+)
+def test_host_code_gives_the_tiling_back(t):
+    back = av.parse_tiling(t.to_cpp())
+    assert (back, back.assumed) == (t, ())

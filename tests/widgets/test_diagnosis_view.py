@@ -66,7 +66,7 @@ def test_from_raw_files_to_a_verdict(opened, files):
     view.dtype.value, view.trans_b.value = "float16", True
     assert "enter K" in view.error
     view.k.value = 72
-    assert "choose its type" in view.error
+    assert "states no type" in view.error
     view.out_dtype.value = "float32"
     assert (view.error, view.result.cause) == ("", "k-tail")
     scope = {}

@@ -7,9 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from ...dump.sniff import as_path, read_bytes
-from ...dump.tensors import parse_tensor
 from ...errors import AscvizError, FileFormatError
+from ...files import Source, load_tensor
 from ...hardware import Array, FormatLike, cast, get_format, to_float64
 from .experiments import TOPICS
 from .fitting import fit
@@ -58,13 +57,13 @@ def write_probe(
     return path
 
 
-def read_probe(path: str | os.PathLike[str]) -> Calibration:
+def read_probe(path: str | os.PathLike[str] | Source) -> Calibration:
     """Fit a model to the file that run_probe.py wrote on a device. See `av.write_probe`."""
-    file = as_path(path, "To probe a function, use av.probe.")
-    data = read_bytes(file)
+    source = Source.at(path)
+    file = source.name
 
     def member(key: str) -> Array:
-        return parse_tensor(data, str(file), key=key)
+        return load_tensor(source, key=key)
 
     try:
         a, b, c, topics, about = map(member, ("a", "b", "c", "topics", "about"))

@@ -22,7 +22,7 @@ def test_raw_files(tmp_path):
     )
     assert av.load_tensor(str(tmp_path / "x.bin"), np.uint8).shape == (12,)
     for arguments, message in [
-        ((), "Pass dtype and shape"),
+        ((), "states no type"),
         (("float32", (2, 3)), "A 2-byte dtype would fit"),
         (("float64",), "no whole number"),
         (("half", "2x3"), "shape must be"),
@@ -104,14 +104,14 @@ def test_wrong_and_damaged_files_are_named(tmp_path):
     np.save(tmp_path / "objects.npy", np.array([Touch(tmp_path / "ran")]))
     (tmp_path / "x.pkl").write_bytes(pickle.dumps(VALUES))
     (tmp_path / "raw.npy").write_bytes(bytes(64))
-    np.savetxt(tmp_path / "x.txt", VALUES)
+    (tmp_path / "x.txt").write_text("All done.\n")
     write_dump(Dump([Record(np.float32([1]))]), tmp_path / "dump.bin", "legacy")
     for name, message in [
         ("huge.npy", "cut off"),
         ("objects.npy", "pickled"),
         ("x.pkl", "a Python pickle"),
         ("raw.npy", "does not begin as"),
-        ("x.txt", "seems to be text"),
+        ("x.txt", "is text"),
         ("dump.bin", "av.read_dump"),
         ("", "is a folder"),
     ]:

@@ -1,0 +1,34 @@
+"""The one place that decides what a path, an upload or a paste is, and opens it.
+
+A `Source` is any of the three, and every reader takes one in place of a path. `identify` says what
+kind of file it is.
+"""
+
+from .door import content_of, holds_dump, read_any, read_matrix, read_output
+from .dumps import parse_dump, read_dump
+from .kinds import Kind, identify
+from .source import Source, uploaded
+from .tensors import load_tensor, parse_tensor, states_type, tensor_names
+from .tilings import parse_tiling, parse_tilings, read_tiling, read_tilings
+
+__all__ = [
+    "Kind",
+    "Source",
+    "content_of",
+    "holds_dump",
+    "identify",
+    "load_tensor",
+    "parse_dump",
+    "parse_tensor",
+    "parse_tiling",
+    "parse_tilings",
+    "read_any",
+    "read_dump",
+    "read_matrix",
+    "read_output",
+    "read_tiling",
+    "read_tilings",
+    "states_type",
+    "tensor_names",
+    "uploaded",
+]
