@@ -9,15 +9,15 @@ import numpy as np
 from .errors import AscvizError, check_choice
 from .hardware import Array, to_float64
 from .sim.native import compiled
-from .vector import FLOAT_NAMES, Float, pointwise, raw
+from .vector import FLOATS, Float, pointwise, raw
 
 Activation: TypeAlias = Callable[[Array], Array]
 
 
 def _activate(name: str, x: Array) -> Array:
-    if x.dtype not in FLOAT_NAMES:
+    if x.dtype not in FLOATS:
         x = to_float64(x)
-    kind, y = Float(FLOAT_NAMES.get(x.dtype, "float64")), np.empty(x.shape, x.dtype)
+    kind, y = FLOATS.get(x.dtype) or Float("float64"), np.empty(x.shape, x.dtype)
     compiled(pointwise.apply, pointwise.FUNCTIONS[name], kind)(raw(x).ravel(), raw(y).ravel())
     return y
 

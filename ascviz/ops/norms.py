@@ -13,7 +13,7 @@ from ..hardware import Array, Chip, align, ceil_div, to_float64
 from ..schedule import Determinism
 from ..sim.native import compiled
 from ..vector import (
-    FLOAT_NAMES,
+    FLOATS,
     ORDERS,
     Float,
     RmsCasts,
@@ -41,6 +41,7 @@ _WHOLE_ROW = {2: 12288, 4: 10240}
 _ADDING_CHUNK = {2: 12096, 4: 9696}
 _CHUNK_UNIT = 16
 
+_BFLOAT16_TIES_AWAY = Float("bfloat16", ties_away=True)
 _PLAIN = RmsCasts()
 _EARLY_CAST = RmsCasts(cast_before_gamma=True)
 _REFINED = RmsCasts(refined_root=True)
@@ -69,7 +70,7 @@ class RmsKernel(NamedTuple):
         )
 
     def run(self, kind: Float, gamma: Array, eps: float, *matrices: Array) -> None:
-        loop = compiled(row_loops.rms_norm, kind, Float(FLOAT_NAMES[gamma.dtype]), self.casts)
+        loop = compiled(row_loops.rms_norm, kind, FLOATS[gamma.dtype], self.casts)
         order = get_order(self.order, len(gamma), self.chunk)
         each_row(loop, order, (raw(gamma), eps), *matrices)
 
@@ -138,7 +139,7 @@ class AddRmsNorm(RowOperation):
 
     def kernel(self, context: Context) -> RmsKernel:
         chip, length, size = context.chip, self.length, self.x1.itemsize
-        is_bfloat16 = FLOAT_NAMES[self.x1.dtype] == "bfloat16"
+        is_bfloat16 = FLOATS[self.x1.dtype].name == "bfloat16"
         if chip.is_950:
             return RmsKernel("fold1", None, _REFINED)
         if length > _WHOLE_ROW[size]:
@@ -198,9 +199,7 @@ class LayerNorm(RowOperation):
     eps: float
 
     def run(self, context: Context) -> Array:
-        loop = compiled(
-            row_loops.layer_norm, self._cast(context), Float(FLOAT_NAMES[self.gamma.dtype])
-        )
+        loop = compiled(row_loops.layer_norm, self._cast(context), FLOATS[self.gamma.dtype])
         y, order = np.empty(self.x.shape, self.x.dtype), self._order(context)
         each_row(loop, order, (raw(self.gamma), raw(self.beta), self.eps), self.x, y)
         return y
@@ -223,7 +222,7 @@ class LayerNorm(RowOperation):
     def _cast(self, context: Context) -> Float:
         kind = float_kind(self.x, context)
         if kind.name == "bfloat16" and not context.chip.is_950:
-            return Float(kind.name, ties_away=True)
+            return _BFLOAT16_TIES_AWAY
         return kind
 
     def _order_name(self, context: Context) -> str:

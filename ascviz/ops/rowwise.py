@@ -7,7 +7,7 @@ import numpy as np
 
 from ..errors import Argument, AscvizError
 from ..hardware import Array, Chip, as_array, get_format
-from ..vector import FLOAT_NAMES, Float
+from ..vector import FLOATS, Float
 from .operation import Context, Operation
 
 MAX_ROW_LENGTH = 2**24
@@ -33,10 +33,10 @@ class RowOperation(Operation):
 
 def as_floats(value: object, name: str) -> Array:
     """Return an array of a type that the vector unit computes in."""
-    if type(value) is np.ndarray and value.dtype in FLOAT_NAMES:
+    if type(value) is np.ndarray and value.dtype in FLOATS:
         return value
     array = as_array(value, name)
-    if array.dtype not in FLOAT_NAMES:
+    if array.dtype not in FLOATS:
         raise AscvizError(
             Argument(name),
             f" is {get_format(array.dtype)}, but must be float32, float16 or bfloat16. Convert it "
@@ -77,12 +77,14 @@ def check_number(name: str, value: object, low: float = -math.inf) -> float:
 def float_kind(array: Array, context: Context) -> Float:
     """How the context's chip rounds to this array's type. Raises if it has no such type."""
     chip, overflow = context.chip, context.kernel.overflow
-    name, modes = FLOAT_NAMES[array.dtype], chip.arch.overflow_modes
+    name, modes = FLOATS[array.dtype].name, chip.arch.overflow_modes
     if name == "bfloat16" and name not in chip.arch.k_depth:
         raise AscvizError(f"{chip} has no bfloat16. Convert to float16, or choose another chip.")
     if overflow not in (None, *modes):
         raise AscvizError(f"{chip} always saturates. Leave overflow out, or choose another chip.")
-    return Float(name, saturate=name == "float16" and (overflow or modes[0]) == "saturate")
+    if name == "float16" and (overflow or modes[0]) == "saturate":
+        return Float(name, saturate=True)
+    return FLOATS[array.dtype]
 
 
 def is_a2(chip: Chip) -> bool:

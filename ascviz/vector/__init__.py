@@ -2,13 +2,13 @@
 
 from . import flash, pointwise, row_loops
 from .calling import each_row, raw, scratch_for
-from .floats import FLOAT32, FLOAT_NAMES, Float
+from .floats import FLOAT32, FLOATS, Float
 from .orders import ORDERS, REPEAT, RowOrder, get_order
 from .row_loops import RmsCasts
 
 __all__ = [
     "FLOAT32",
-    "FLOAT_NAMES",
+    "FLOATS",
     "ORDERS",
     "REPEAT",
     "Float",

@@ -30,12 +30,12 @@ def each_row(
     loop: Callable[..., int], order: RowOrder, shared: Sequence[object], *arrays: Array
 ) -> None:
     """Run a loop from `row_loops` on arrays with the same rows. The first has the full length."""
-    count = arrays[0].size // order.length
+    size = arrays[0].size
+    count, cost = size // order.length, size * _PRODUCTS_AN_ELEMENT
     if not count:
         return
-    matrices = [raw(array).reshape(count, -1) for array in arrays]
-    cost = arrays[0].size * _PRODUCTS_AN_ELEMENT
-    pieces = max(thread_count(cost), arrays[0].size // _TASK_ELEMENTS)
+    matrices = [raw(x if x.ndim == 2 and len(x) == count else x.reshape(count, -1)) for x in arrays]
+    pieces = 1 if count == 1 else max(thread_count(cost), size // _TASK_ELEMENTS)
     if pieces == 1:
         loop(order.table, scratch_for(order), *shared, *matrices)
         return

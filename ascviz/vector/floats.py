@@ -7,10 +7,6 @@ import numpy as np
 
 from ..sim.native import F16, F32, HAS_HALF, I16, I32, Value
 
-# Looking a name up here is many times quicker than `dtype.name`.
-FLOAT_NAMES: dict[np.dtype[Any], str] = {
-    np.dtype(each): each.__name__ for each in (np.float32, np.float16, ml_dtypes.bfloat16)
-}
 _HALF_MAX = 65504.0
 _HALF_NAN, _HALF_INF = 0x7E00, 0x7C00
 # Scaling by this lines float16's exponent field up with float32's.
@@ -65,6 +61,9 @@ class Float(NamedTuple):
 
 
 FLOAT32 = Float("float32")
+FLOATS: dict[np.dtype[Any], Float] = {
+    np.dtype(each): Float(each.__name__) for each in (np.float32, np.float16, ml_dtypes.bfloat16)
+}
 
 
 def _from_half(stored: Value) -> Value:

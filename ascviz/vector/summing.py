@@ -1,23 +1,23 @@
 """Runs an order's steps in generated code."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from ..sim.native import I64, Tensor, Value, Variable, loop, when
+from ..sim.native import F32, I64, Tensor, Value, Variable, either, loop, when
 from .floats import FLOAT32, Float
 from .orders import REPEAT, StepKind
 from .spans import Span, lanes_below, spans
 
 # Floats that a row of scratch needs beyond its length: steps read whole repeats, from a cache line.
-SCRATCH_MARGIN = 256
+SCRATCH_MARGIN = 1024
+# The upper levels of one tree would leave most of the host's lanes idle.
+_TREES_AT_ONCE = 4
 
 
 def scratch_row(scratch: Tensor, index: int) -> Tensor:
     """One row of a scratch matrix, from its first cache line on."""
     pitch = scratch.shape[1]
     address = Value(pitch.builder, pitch.builder.ptrtoint(scratch.data, I64)) + pitch * (4 * index)
-    return Tensor(
-        Tensor.at((address + 63) & -64, scratch.element, pitch).data, scratch.element, (pitch,)
-    )
+    return replace(Tensor.at((address + 63) & -64, F32, pitch), shape=(pitch,))
 
 
 @dataclass(frozen=True)
@@ -56,12 +56,19 @@ class RowSum:
             terms.store(sums.get(), lane)
 
     def _trees(self, terms: Tensor, count: Value, _width: Value) -> None:
-        for span in spans(count, self.repeat):
-            level = span.padded(terms.load(span.col, lanes=self.repeat), 0)
-            while level.lanes > 1:
+        def add_up(span: Span) -> None:
+            level = span.padded(terms.load(span.col, lanes=span.lanes), 0)
+            while level.lanes > span.lanes // self.repeat:
                 even, odd = (level.pick(list(range(first, level.lanes, 2))) for first in (0, 1))
                 level = self.node.round(even + odd)
-            terms.store(level.lane(0), span.col // self.repeat)
+            terms.store(level, span.col // self.repeat)
+
+        with either(count > self.repeat) as (several, one):
+            with several:
+                for span in spans(count, _TREES_AT_ONCE * self.repeat):
+                    add_up(span)
+            with one:
+                add_up(Span(count.like(0), self.repeat, lanes_below(count, self.repeat)))
 
     def _chain(self, terms: Tensor, count: Value, width: Value) -> None:
         total = Variable(terms.load(0))

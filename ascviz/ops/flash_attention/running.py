@@ -10,7 +10,7 @@ from ...hardware import Array
 from ...schedule import cut
 from ...sim import Kernel, Launch, run_all
 from ...sim.native import compiled
-from ...vector import FLOAT_NAMES, Float, flash, raw, scratch_for
+from ...vector import FLOATS, Float, flash, raw, scratch_for
 from ..operation import Context
 from .arguments import AttentionArguments
 from .plans import QUERY_TILE, AttentionPlan, visited_keys
@@ -74,7 +74,7 @@ class _Run:
         self.k, self.v = (x.reshape(-1, *x.shape[2:]) for x in (call.k, call.v))
         self.mask, mask_kind = _NO_MASK, None
         if call.mask is not None:
-            mask_kind = Float(FLOAT_NAMES.get(call.mask.dtype, "bool"))
+            mask_kind = FLOATS.get(call.mask.dtype) or Float("bool")
             self.mask = raw(call.mask.view(np.int8) if mask_kind.name == "bool" else call.mask)
         self.weigh = compiled(flash.weigh, plan.work, plan.cast, mask_kind)
 
