@@ -5,7 +5,7 @@ from .chips import CHIPS, DEFAULT_CHIP, Architecture, Chip, ChipLike, get_chip
 from .differences import by_up_to, classify_rows
 from .formats import FORMATS, Format, FormatLike, get_format
 from .layouts import FRACTAL, LAYOUTS, Layout, align, ceil_div, memory_layout
-from .matrices import Matrix, as_bias, as_factors
+from .matrices import Matrix, as_bias, as_factors, as_stacks
 from .microscaling import MX_BLOCK, MXArray, format_of, quantize_mx
 
 __all__ = [
@@ -28,6 +28,7 @@ __all__ = [
     "as_array",
     "as_bias",
     "as_factors",
+    "as_stacks",
     "bits_of",
     "by_up_to",
     "cast",

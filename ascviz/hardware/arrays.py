@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from ..errors import AscvizError, check_flag
 from . import coded
-from .formats import Format, FormatLike, get_format
+from .formats import BY_DTYPE, Format, FormatLike, get_format
 
 Array: TypeAlias = NDArray[Any]
 
@@ -19,6 +19,8 @@ _NAN_RANK = 2**20
 
 def as_array(value: object, name: str = "The array") -> Array:
     """Return a NumPy array or CPU torch tensor as an ndarray of the same type and bits."""
+    if type(value) is np.ndarray and value.dtype in BY_DTYPE:
+        return value
     torch = sys.modules.get("torch")
     if torch is not None and isinstance(value, torch.Tensor):
         if value.device.type != "cpu":

@@ -99,6 +99,9 @@ class Chip:
             )
         return output
 
+    def __hash__(self) -> int:
+        return hash(self.name)
+
     def __str__(self) -> str:
         return self.name
 

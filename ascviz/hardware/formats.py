@@ -47,6 +47,9 @@ class Format:
         """Bytes that `count` elements take on the device."""
         return (count * self.bits + 7) // 8
 
+    def __hash__(self) -> int:
+        return hash(self.name)
+
     def __str__(self) -> str:
         return self.name
 
@@ -127,21 +130,21 @@ _SPELLINGS = {
 _BY_NAME = FORMATS | {
     spelling: FORMATS[name] for name, listed in _SPELLINGS.items() for spelling in listed.split()
 }
-_BY_DTYPE = {format.dtype: format for format in _STORED}
+BY_DTYPE = {format.dtype: format for format in _STORED}
 
 
 def get_format(spec: FormatLike) -> Format:
     """Return the format for a dtype or any usual spelling: "half", "fp16", "DT_FLOAT16"."""
     if isinstance(spec, Format):
         return spec
-    if isinstance(spec, np.dtype) and spec in _BY_DTYPE:
-        return _BY_DTYPE[spec]
+    if isinstance(spec, np.dtype) and spec in BY_DTYPE:
+        return BY_DTYPE[spec]
     # The vendor's enums have a name; a torch dtype prints as "torch.float16".
     name = str(getattr(spec, "name", spec)).strip().lower().rpartition(".")[2]
     found = _BY_NAME.get(name.removeprefix("dt_").removeprefix("acl_").removesuffix("_t"))
     if found is None and isinstance(spec, type | np.dtype):
         with suppress(TypeError):
-            found = _BY_DTYPE.get(np.dtype(spec).newbyteorder("="))
+            found = BY_DTYPE.get(np.dtype(spec).newbyteorder("="))
     if found is None:
         raise AscvizError(f"The dtype {spec!r} is not known. Choose from {', '.join(FORMATS)}.")
     return found

@@ -3,6 +3,7 @@
 from .choices import BaseChoices, base_choices, nearest_legal, with_base
 from .estimation import Estimate, estimate
 from .planning import plan
+from .ranges import RangeTiling
 from .vendor import MatmulApiTiling, MultiCoreMatmulTiling
 from .vendor_types import (
     CubeFormat,
@@ -22,6 +23,7 @@ __all__ = [
     "MatrixTraverse",
     "MultiCoreMatmulTiling",
     "PlatformAscendC",
+    "RangeTiling",
     "TCubeTiling",
     "TPosition",
     "base_choices",

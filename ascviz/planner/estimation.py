@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 from ..errors import AscvizError, TilingError, check_choice, check_flag
 from ..hardware import FRACTAL
 from ..result import Result
-from ..schedule import Determinism, check_level
+from ..schedule import REFERENCE_BATCH, Determinism, check_level
 from ..tiling import TEMPLATES, Tiling
 from ..tiling.record import check_tiling
 from .cost import RATES, Cuts, Cycles, cycles
-from .planning import REFERENCE_BATCH, solve
+from .planning import solve
 from .search import Request
 
 PIPES = ("cube", "MTE1", "MTE2", "Fixpipe")

@@ -4,18 +4,16 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import Any, Literal
 
-from ..errors import AscvizError, TilingError, check_flag
+from ..errors import AscvizError, TilingError, check_flag, check_int
 from ..hardware import ChipLike, FormatLike, get_chip, get_format
 from ..tiling import Tiling, Violation, slice_length
 from .choices import explain, refusals
+from .ranges import search_range
 from .search import Request, search
-
-# At determinism level 3, an automatic K split is the one planned for this many rows.
-REFERENCE_BATCH = 128
 
 
 def plan(
-    m: int,
+    m: int | range | tuple[int, int],
     n: int,
     k: int,
     chip: ChipLike | None = None,
@@ -40,7 +38,8 @@ def plan(
     This is not the vendor's planner. To study a device's own tiling, use `av.read_tiling`.
 
     Args:
-        m, n, k: The shape, each up to 2**31 - 1.
+        m, n, k: The shape, each up to 2**31 - 1. `m` may be a `range`, or (least, most), for a
+            `RangeTiling`: one that serves each of those M with the least worst slowdown.
         chip: A name such as "910B" or "Kirin9030". The default is Ascend910B1.
         dtype: The type of A and B.
         out_dtype: The type of C. The default is the L0C type.
@@ -49,7 +48,8 @@ def plan(
             no larger than m and n rounded up to 16.
         db_l0c: Fix L0C as a single (1) or double (2) buffer.
         split_k: The number of K slices, each on its own core. "auto" splits when C has too few
-            tiles to fill the cores and atomic adds are possible, so the split follows m.
+            tiles to fill the cores and atomic adds are possible, so the split follows m. It
+            must gain 5%, or 5% for each doubling where the output is narrower than L0C.
         bias: Whether to leave room for a bias.
         trans_a, trans_b: Whether the operand is stored transposed.
         a_format, b_format: "ND" or "NZ", the operand's layout in global memory.
@@ -64,8 +64,9 @@ def plan(
         (128, 256, 64)
     """
     chip, dtype = get_chip(chip), get_format(dtype)
+    least_m, most_m = _extremes(m)
     problem = Tiling.whole(
-        m,
+        most_m,
         n,
         k,
         chip=chip,
@@ -80,9 +81,12 @@ def plan(
     request = Request.checked(
         chip, cores, base_m=base_m, base_n=base_n, base_k=base_k, db_l0c=db_l0c
     )
-    tiling, refused = solve(
-        problem, replace(request, split_k=_slices(problem, split_k, request.cores))
-    )
+    request = replace(request, split_k=_slices(problem, split_k, request.cores))
+    if least_m is None:
+        tiling, refused = solve(problem, request)
+    else:
+        tiling = search_range(problem, request, least_m)
+        refused = refusals(tiling)
     if check_flag("check", check) and refused:
         raise TilingError(explain(tiling, refused))
     return tiling
@@ -93,6 +97,16 @@ def solve(problem: Tiling, request: Request) -> tuple[Tiling, tuple[Violation, .
     """The best tiling, and the reasons to refuse it."""
     tiling = search(problem, request)
     return tiling, refusals(tiling)
+
+
+def _extremes(m: Any) -> tuple[int | None, int]:
+    """The least M, if there are several, and the largest."""
+    if not isinstance(m, range | tuple | list):
+        return None, m
+    if not m or (not isinstance(m, range) and len(m) != 2):
+        raise AscvizError(f"m must be a number, a range or (least, most), not {m!r:.60}.")
+    least = check_int("The least m", m[0])
+    return least, check_int("The largest m", m[-1], least)
 
 
 def _slices(problem: Tiling, split_k: object, cores: int) -> int | None:

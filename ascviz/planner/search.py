@@ -66,6 +66,7 @@ def search(problem: Tiling, request: Request) -> Tiling:
     # Among equals, take the one that copies least, and then the squarest block.
     cost = price.total + 1e-3 * price.mte2 + 1e-6 * (m + n)
     cost = np.where(overflow <= max(overflow.min(), 1), cost, np.inf)
+    cost = np.where(_earns_its_slices(problem, k, cost), cost, np.inf)
     usual_m, usual_n = recommended_base(problem.chip)
     cost = np.where((base_m == usual_m) & (base_n == usual_n), cost / TIE, cost)
     best = np.unravel_index(np.argmin(cost), cost.shape)
@@ -75,6 +76,19 @@ def search(problem: Tiling, request: Request) -> Tiling:
     }
     auto_split = not (request.split_k or request.single_core_k)
     return with_fields(problem, {**chosen, "auto_split": auto_split, "core_limit": request.cores})
+
+
+def _earns_its_slices(t: Tiling, slice_lengths: Any, cost: Any) -> Any:
+    """Which candidates have the K split that is worth its price in bits.
+
+    Any split makes runs differ, so it must gain more than the model can resolve. Where the output
+    is narrower than L0C every slice adds error too, so each doubling must gain that much again.
+    """
+    slices = np.ceil(t.k / slice_lengths)
+    if t.out_dtype.bits >= t.l0c_dtype.bits:
+        slices = np.minimum(slices, 2)
+    best = np.argmin(cost.min(axis=0) * TIE ** np.log2(slices[0]))
+    return slices == slices[0, best]
 
 
 def recommended_base(chip: Chip) -> tuple[int, int]:

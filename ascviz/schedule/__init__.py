@@ -1,8 +1,9 @@
 """The Schedule, and a builder for each kind of kernel."""
 
 from .arrival import Key, Seeds, arrival_orders, as_drawn, choose_seed, run_seeds
-from .builders import DEFAULT_CHUNKS, SCHEDULES, SHIFTABLE, SPLITTABLE, build_schedule
-from .levels import Determinism, check_level
+from .builders import BUILDERS, SCHEDULES, SHIFTABLE, SPLITTABLE, Builder, build_schedule
+from .builtin import Call, Rule, builtin_rule
+from .levels import REFERENCE_BATCH, Determinism, check_level
 from .model import Schedule
 from .spans import cut, share
 from .sums import (
@@ -19,18 +20,22 @@ from .sums import (
 )
 
 __all__ = [
-    "DEFAULT_CHUNKS",
+    "BUILDERS",
+    "REFERENCE_BATCH",
     "SCHEDULES",
     "SHIFTABLE",
     "SPLITTABLE",
     "SUM_TYPES",
     "Atomic",
     "Block",
+    "Builder",
+    "Call",
     "Determinism",
     "Key",
     "Leaf",
     "Ordered",
     "Partial",
+    "Rule",
     "Run",
     "Schedule",
     "Seeds",
@@ -38,6 +43,7 @@ __all__ = [
     "arrival_orders",
     "as_drawn",
     "build_schedule",
+    "builtin_rule",
     "check_level",
     "choose_seed",
     "cut",

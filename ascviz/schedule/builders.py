@@ -5,24 +5,19 @@ Core mappings and K orders are from asc-devkit (Matmul API), CATLASS and ops-nn 
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..errors import AscvizError, check_choice, check_int
-from ..hardware import align, ceil_div
+from ..hardware import ceil_div
 from ..tiling import Tiling, slice_length
+from .builtin import STREAM_K_TILE, V3_TILE, Call, builtin_rule, stream_k_tiles
 from .levels import Determinism
 from .model import Schedule
 from .spans import cut, share
 from .sums import Atomic, Block, Ordered, Partial, Sum
 
 MAX_PARTIALS = 2**20
-SHIFTABLE = ("matmul_api", "catlass")
-SPLITTABLE = (*SHIFTABLE, "chunked", "tree")
-DEFAULT_CHUNKS = {"chunked": 1024, "tree": 32}
-
 _CATLASS_BAND = 3
-_STREAM_K_TILE = 256
-_V3_TILE = 128
 
 
 @dataclass(frozen=True)
@@ -31,7 +26,7 @@ class _Request:
     tiling: Tiling
     cores: int
     k_shift: bool
-    position_may_matter: bool
+    level: int
     chunk: int
 
     def limit(self, partials: int) -> None:
@@ -47,6 +42,30 @@ class _Request:
         chunk = max(1, t.base_k * max(t.step_ka, t.step_kb))
         start = core % ceil_div(len(span), chunk) * chunk if self.k_shift else 0
         return Partial(span[start:], span[:start], core=core)
+
+
+@dataclass(frozen=True)
+class Builder:
+    """One kind of kernel: which settings it takes, and how it behaves.
+
+    Attributes:
+        shifts, splits: Whether it takes a K shift, and a number of K slices.
+        atomic: Whether it adds those slices atomically, at determinism level 0.
+        chunk: The default length of its chunks of K, if that can be set.
+        one_pass: Whether, with no K split or shift, one accumulator takes all of K in order.
+        deals_tiles: Whether it deals the tiling's base blocks out to the tiling's cores.
+        chooses: Whether it picks another kind by the problem's shape.
+        needs_950: Whether only the 950 has it.
+    """
+
+    shifts: bool = False
+    splits: bool = False
+    atomic: bool = False
+    chunk: int | None = None
+    one_pass: bool = False
+    deals_tiles: bool = False
+    chooses: bool = False
+    needs_950: bool = False
 
 
 def build_schedule(
@@ -69,19 +88,16 @@ def build_schedule(
         cores: The cores that "catlass", "matmul_v3" and "stream_k" may use. Default: all.
         chunk: K indices in each separately rounded piece of "chunked" and "tree".
     """
-    builder = _BUILDERS[check_choice("schedule", kind, SCHEDULES)]
+    builder = BUILDERS[check_choice("schedule", kind, SCHEDULES)]
     for name in ("m", "n", "k", "single_core_m", "single_core_n", "single_core_k"):
         check_int(f"The tiling's {name}", getattr(tiling, name))
-    may_matter = level < Determinism.STRONG_CONSISTENCY
-    request = _Request(
-        kind,
-        tiling,
-        cores or tiling.chip.cores,
-        k_shift and may_matter,
-        may_matter,
-        chunk or DEFAULT_CHUNKS.get(kind, tiling.k),
+    if builder.needs_950 and not tiling.chip.is_950:
+        raise AscvizError(f"{tiling.chip} has no Stream-K. Use a 950 chip, or another schedule.")
+    shifts = k_shift and builder.shifts and level < Determinism.STRONG_CONSISTENCY
+    chunk = chunk or builder.chunk or tiling.k
+    schedule = _LAYOUTS[kind](
+        _Request(kind, tiling, cores or tiling.chip.cores, shifts, level, chunk)
     )
-    schedule = builder(request)
     return schedule.without_atomics() if level else schedule
 
 
@@ -145,13 +161,11 @@ def _matmul_v3(request: _Request) -> Schedule:
     shares = enumerate(filter(None, share(t.k, chunk, request.cores)))
     total = _joined(Ordered, [_chain(cut(span, chunk), core) for core, span in shares])
     block = Block(range(t.m), range(t.n), total)
-    return Schedule(t.m, t.n, t.k, [block], (_V3_TILE, _V3_TILE), name=request.kind)
+    return Schedule(t.m, t.n, t.k, [block], (V3_TILE, V3_TILE), name=request.kind)
 
 
 def _stream_k(request: _Request) -> Schedule:
-    t, cores, size = request.tiling, request.cores, _STREAM_K_TILE
-    if not t.chip.is_950:
-        raise AscvizError(f"{t.chip} has no Stream-K. Use a 950 chip, or another schedule.")
+    t, cores, size = request.tiling, request.cores, STREAM_K_TILE
     rows, cols = cut(range(t.m), size), cut(range(t.n), size)
     tile_count = len(rows) * len(cols)
     request.limit(tile_count)
@@ -159,7 +173,8 @@ def _stream_k(request: _Request) -> Schedule:
     bands = cut(range(len(rows)), height)[: len(rows) // height]
     bands[-1] = range(bands[-1].start, len(rows))
 
-    split_count = _stream_k_tiles(t, tile_count, cores) if request.position_may_matter else 0
+    may_split = request.level < Determinism.STRONG_CONSISTENCY
+    split_count = stream_k_tiles(t.m, t.n, t.k, t.dtype, cores) if may_split else 0
     slices = cut(range(t.k), slice_length(t.k, cores // (split_count or cores), t.dtype))
     blocks = []
     for task, (i, j) in enumerate(_serpentine(bands, len(cols))):
@@ -172,17 +187,13 @@ def _stream_k(request: _Request) -> Schedule:
     return Schedule(t.m, t.n, t.k, blocks, (size, size), name=request.kind)
 
 
-def _stream_k_tiles(t: Tiling, tile_count: int, cores: int) -> int:
-    """How many of the last tiles Stream-K splits along K."""
-    k_bytes = t.dtype.nbytes(t.k)
-    counted = ceil_div(t.m, 32) * ceil_div(t.n, 32) if t.dtype.name == "float32" else tile_count
-    if 2 * counted <= cores and t.dtype.nbytes(align(t.k, 256)) >= max(8192, 256 * cores):
-        return tile_count
-    whole_tiles = t.m % _STREAM_K_TILE == 0 and t.n % _STREAM_K_TILE == 0
-    short_last_wave = tile_count >= cores and 2 * (tile_count % cores) <= cores
-    if whole_tiles and short_last_wave and k_bytes >= max(8192, 128 * cores):
-        return tile_count % cores
-    return 0
+def _builtin(request: _Request) -> Schedule:
+    t = request.tiling
+    problem = t.m, t.n, t.k, t.chip, t.dtype, request.cores
+    rule = builtin_rule(Call(*problem, bool(t.is_bias), t.trans_a, t.trans_b), request.level)
+    build = _LAYOUTS[rule.schedule]
+    # The rule alone decides how K is split.
+    return build(replace(request, tiling=replace(t, single_core_k=t.k), chunk=rule.chunk or t.k))
 
 
 def _serpentine(bands: list[range], width: int) -> Iterator[tuple[int, int]]:
@@ -200,12 +211,17 @@ def _joined(combine: type[Ordered] | type[Atomic], terms: Sequence[Sum]) -> Sum:
     return combine(terms) if len(terms) > 1 else terms[0]
 
 
-_BUILDERS = {
-    "matmul_api": _matmul_api,
-    "catlass": _catlass,
-    "matmul_v3": _matmul_v3,
-    "stream_k": _stream_k,
-    "chunked": _chunked,
-    "tree": _tree,
+_KINDS = {
+    "matmul_api": (_matmul_api, Builder(shifts=True, splits=True, atomic=True, one_pass=True)),
+    "catlass": (_catlass, Builder(shifts=True, splits=True, one_pass=True, deals_tiles=True)),
+    "matmul_v3": (_matmul_v3, Builder()),
+    "stream_k": (_stream_k, Builder(needs_950=True)),
+    "chunked": (_chunked, Builder(splits=True, atomic=True, chunk=1024)),
+    "tree": (_tree, Builder(splits=True, atomic=True, chunk=32)),
+    "builtin": (_builtin, Builder(chooses=True)),
 }
-SCHEDULES = tuple(_BUILDERS)
+_LAYOUTS = {name: lay_out for name, (lay_out, _) in _KINDS.items()}
+BUILDERS = {name: builder for name, (_, builder) in _KINDS.items()}
+SCHEDULES = tuple(BUILDERS)
+SHIFTABLE = tuple(name for name, builder in BUILDERS.items() if builder.shifts)
+SPLITTABLE = tuple(name for name, builder in BUILDERS.items() if builder.splits)

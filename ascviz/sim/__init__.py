@@ -2,18 +2,37 @@
 
 from ..hardware import format_of
 from . import aocl
+from .adapting import nearest_kernel
 from .adding import rounded, stored
-from .arithmetic import PRESETS, ROUNDINGS, SUBNORMALS, Adder, Arithmetic, get_arithmetic
+from .arithmetic import (
+    GPUS,
+    MAX_ALIGN_BITS,
+    MAX_GROUP,
+    PRESETS,
+    ROUNDINGS,
+    SUBNORMALS,
+    Adder,
+    Arithmetic,
+    arithmetic_of,
+    get_arithmetic,
+    hf32_rounding,
+    make_adder,
+)
 from .fixpipe import Fixpipe
-from .job import Job, accumulate, matmul, partial_sums
-from .kernel import Kernel, check_kernel
-from .launch import Launch, arithmetic_of
-from .operands import check_bias, check_operands
+from .inputs import check_bias, check_operands, check_shape
+from .job import Job, accumulate, partial_sums
+from .kernel import Kernel, Launch, check_kernel
+from .multiplying import matmul, multiply
+from .native.tally import Tally
+from .operands import Operand
 from .summation import Summation, SumTypes, sum_arrays
 from .threads import run_all
 from .tracing import Step, Trace, trace, trace_job
 
 __all__ = [
+    "GPUS",
+    "MAX_ALIGN_BITS",
+    "MAX_GROUP",
     "PRESETS",
     "ROUNDINGS",
     "SUBNORMALS",
@@ -23,9 +42,11 @@ __all__ = [
     "Job",
     "Kernel",
     "Launch",
+    "Operand",
     "Step",
     "SumTypes",
     "Summation",
+    "Tally",
     "Trace",
     "accumulate",
     "aocl",
@@ -33,9 +54,14 @@ __all__ = [
     "check_bias",
     "check_kernel",
     "check_operands",
+    "check_shape",
     "format_of",
     "get_arithmetic",
+    "hf32_rounding",
+    "make_adder",
     "matmul",
+    "multiply",
+    "nearest_kernel",
     "partial_sums",
     "rounded",
     "run_all",

@@ -39,12 +39,12 @@ class Fixpipe:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "relu", check_flag("relu", self.relu))
-        given = as_array(self.offset, "offset")
+        given = _per_column(self.offset, "offset")
         offsets = tuple(check_int("offset", x, *_NINE_BITS) for x in given.ravel().tolist())
         object.__setattr__(self, "offset", offsets if given.ndim else offsets[0])
         if self.scale is None:
             return
-        given = to_float64(as_array(self.scale, "scale"))
+        given = to_float64(_per_column(self.scale, "scale"))
         scales = cast(given.ravel(), "float32")
         if not np.all(np.isfinite(scales) & ((np.abs(scales) >= 2.0**-126) | (given.ravel() == 0))):
             raise AscvizError("A Fixpipe scale cannot be inf, NaN or subnormal in float32.")
@@ -83,6 +83,16 @@ class Fixpipe:
         if output.bits == 8:
             return to_float64(cast(values, output, saturate))
         return rounded(values, Adder(output, saturate=saturate), np.float32)
+
+
+def _per_column(setting: object, name: str) -> Array:
+    array = as_array(setting, name)
+    if array.ndim and array.size != array.shape[-1]:
+        raise AscvizError(
+            f"Fixpipe has one {name}, or one for each column, but this one is {array.shape}. Give "
+            f"the columns' as (N,). For a {name} for each row, apply it to the result."
+        )
+    return array
 
 
 def _for_columns(setting: float | tuple[float, ...], cols: range) -> Array:

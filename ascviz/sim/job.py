@@ -11,9 +11,9 @@ from ..hardware import Array, Matrix, as_array, format_of, to_float64
 from ..schedule import Block, Key, Partial, Sum, choose_seed
 from .adding import stored
 from .engine import Engine
-from .kernel import check_kernel
-from .launch import Launch
-from .operands import Operand, check_bias, check_operands
+from .inputs import check_bias, check_operands
+from .kernel import Launch, check_kernel
+from .operands import Operand
 from .summation import Summation, SumTypes
 from .threads import run_all
 
@@ -54,7 +54,7 @@ class Job:
         given = as_array(bias) if has_bias else None
         if copy:
             a, b, given = deepcopy((a, b, given))
-        return cls(a, b, launch, _engine(a, b, launch, start), given)
+        return cls(a, b, launch, engine_for(a, b, launch, start), given)
 
     def relaunched(self, level: int | None, m: int | None = None) -> "Job":
         """The same job at another determinism level or M. Neither changes the engine."""
@@ -95,10 +95,10 @@ class Job:
         return stored(values, self.launch.out_dtype)
 
 
-def _engine(a: Matrix, b: Matrix, launch: Launch, start: Array | None) -> Engine:
+def engine_for(a: Matrix, b: Matrix, launch: Launch, start: Array | None) -> Engine:
     rows = Operand.of(a, 1, launch.adder, launch.narrowing)
     cols = Operand.of(b, 0, launch.adder, launch.narrowing)
-    return Engine(rows, cols, launch.adder, start)
+    return Engine(rows, cols, launch.adder.narrowed, start)
 
 
 def partial_sums(
@@ -109,7 +109,7 @@ def partial_sums(
     `start` broadcasts to the first, and holds values of the accumulator's type.
     """
     a, b = check_operands(a, b)
-    engine = _engine(a, b, launch, None if start is None else to_float64(start))
+    engine = engine_for(a, b, launch, None if start is None else to_float64(start))
     return engine.sums(range(a.shape[0]), range(b.shape[1]), partials)
 
 
@@ -119,35 +119,3 @@ def accumulate(a: object, b: object, total: Sum, launch: Launch, start: object =
     types = SumTypes(adder.accumulator, adder.accumulator, adder.saturate)
     leaves = partial_sums(a, b, total.partials, launch, start)
     return to_float64(Summation(total, leaves, types).value)
-
-
-def matmul(
-    a: object,
-    b: object,
-    kernel: object = None,
-    bias: object = None,
-    determinism: int | None = None,
-    seed: int | None = None,
-) -> Array:
-    """Simulate a @ b rounding by rounding. The result is exact for the model in `av.Arithmetic`.
-
-    Args:
-        a: M x K, as a NumPy array, a CPU torch tensor or an `av.MXArray`. Its dtype is the
-            simulated input type. float64 is refused rather than narrowed.
-        b: K x N, of the same type.
-        kernel: An `av.Kernel`. The default is Ascend910B1 with one K slice.
-        bias: N values at which the accumulators start.
-        determinism: 0 off, 1 deterministic, 2 strong consistency or 3 batch consistency.
-            None reads the runtime options in `av.acl`, which start at 0.
-        seed: Fixes the order of atomic adds, on any machine and thread count.
-            Without one, each call is a new run.
-
-    Returns:
-        C, M x N, in the kernel's output type. Every NaN in it is the plain quiet NaN.
-
-    Example:
-        >>> a = np.ones((2, 4096), np.float16)
-        >>> matmul(a, a.T)[0]
-        array([4096., 4096.], dtype=float32)
-    """
-    return Job.of(a, b, kernel, bias, determinism).run(seed)

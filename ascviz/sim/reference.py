@@ -9,7 +9,7 @@ from .arithmetic import Adder
 
 def round_exact(value: Fraction, adder: Adder) -> float:
     """Round a nonzero value to the accumulator's format."""
-    format, size = adder.accumulator, abs(value)
+    format, size = adder.narrowed.accumulator, abs(value)
     step = Fraction(1)
     if not format.is_integer:
         step = Fraction(2) ** (max(_exponent(size), format.min_exponent) - format.fraction_bits)
@@ -23,8 +23,8 @@ def round_exact(value: Fraction, adder: Adder) -> float:
         rounded = 0.0
     rounded = -rounded if value < 0 else rounded
     if rounded < format.min:
-        return adder.overflows[0]
-    return adder.overflows[1] if rounded > format.max else rounded
+        return adder.narrowed.overflows[0]
+    return adder.narrowed.overflows[1] if rounded > format.max else rounded
 
 
 def add_exact(terms: Sequence[float], adder: Adder) -> float:

@@ -15,7 +15,7 @@ from ..schedule import Atomic, Key, Sum, arrival_orders, choose_seed
 from . import reference
 from .fixpipe import Fixpipe
 from .job import Job
-from .launch import Launch
+from .kernel import Launch
 from .summation import Summation
 
 

@@ -121,7 +121,7 @@ class RowConsistency(_Consistency):
     @property
     def _cause(self) -> str:
         kernel = self.launch.kernel
-        if kernel.kind == "custom":
+        if kernel.is_custom:
             return "To stop it, give every row of a column the same sum, with no atomic adds."
         if not _order_follows_row(self.launch):
             return f"Atomic adds arrive in a different order in each tile. {STOP_ATOMICS}"
@@ -253,7 +253,7 @@ def batch_consistency(
     The other arguments are `av.matmul`'s.
     """
     checked = check_kernel(kernel)
-    if checked.tiling is not None or checked.kind == "custom":
+    if checked.tiling is not None or checked.is_custom:
         raise AscvizError(
             "A tiling or a Schedule is for one M, so it cannot serve several batch sizes. "
             "Use a kernel that is planned for each, such as av.Kernel(split_k='auto')."

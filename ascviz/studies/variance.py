@@ -1,6 +1,6 @@
 """How one matmul's bits change from run to run."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 
 import numpy as np
@@ -19,8 +19,7 @@ from ..schedule import (
     choose_seed,
     run_seeds,
 )
-from ..sim import Fixpipe, Job, Launch, Trace, trace_job
-from ..sim.native.tally import Tally
+from ..sim import Fixpipe, Job, Launch, Tally, Trace, trace_job
 
 MAX_RUNS = 100_000
 STOP_ATOMICS = (
@@ -147,7 +146,7 @@ def why_repeatable(launch: Launch) -> str | None:
     if most_atomics:
         return "Two K slices cannot vary, since a + b equals b + a. It takes three."
     if any(len(total.partials) > 1 for total in sums):
-        was_atomic = launch.level > Determinism.OFF and launch.kernel.kind == "matmul_api"
+        was_atomic = launch.level and replace(launch, level=Determinism.OFF).has_atomics
         who = "Determinism" if was_atomic else "This schedule"
         return f"{who} adds the partial sums in a fixed order."
     return "K is not split, so one core sums each output in a fixed order."

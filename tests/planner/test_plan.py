@@ -149,3 +149,29 @@ def test_the_nearest_legal_tiling_changes_little():
 def test_a_misaligned_base_k_is_rounded_up_in_the_remedy():
     with pytest.raises(av.TilingError, match="nearest legal base block is 16 x 16 x 64"):
         av.plan(16, 16, 512, "950", "mxfp4", base_k=32)
+
+
+@pytest.mark.parametrize("out_dtype", ["bfloat16", "float32"])
+def test_auto_splits_only_for_a_gain_that_pays_for_the_bits(out_dtype):
+    types = {"dtype": "bfloat16", "out_dtype": out_dtype}
+    assert av.plan(1, 4096, 4096, split_k="auto", **types).split_k == 1
+    for shape in [(1, 256, 8192), (64, 1024, 4096), (512, 512, 16384), (16, 2048, 2048)]:
+        auto, whole = (av.plan(*shape, split_k=split, **types) for split in ("auto", 1))
+        assert auto.split_k == 1 or av.estimate(auto).cycles < av.estimate(whole).cycles / 1.04
+
+
+def test_one_tiling_serves_a_range_of_m():
+    tiling = av.plan(range(1, 1025), 4096, 512)
+    assert (tiling.least_m, tiling.m) == (1, 1024)
+    assert tiling == av.plan((1, 1024), 4096, 512)
+    assert all(tiling.at(m).valid for m in (1, 17, 500, 1024))
+
+    def slowdown(m):
+        return av.estimate(tiling.at(m)).cycles / av.estimate(av.plan(m, 4096, 512)).cycles
+
+    assert max(map(slowdown, (1, 32, 1024))) <= tiling.slowdown * 1.001 < 1.5
+    a, b = np.ones((5, 512), np.float16), np.ones((512, 4096), np.float16)
+    assert (av.matmul(a, b, tiling) == 512).all()
+    for bad in (range(0), (8, 4), (0, 4), [1, 2, 3]):
+        with pytest.raises(av.AscvizError, match="m must be"):
+            av.plan(bad, 64, 64)

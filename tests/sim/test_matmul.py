@@ -209,8 +209,8 @@ HUGE = np.broadcast_to(np.float16(1), (10**6, 10**6))
     ("call", "message"),
     [
         (lambda: av.matmul(A, B.T), "Pass b.T"),
-        (lambda: av.matmul(A[0], B), "must be a matrix"),
-        (lambda: av.matmul(A[:0], B), "at least one element"),
+        (lambda: av.trace(A[0], B), "must be a matrix"),
+        (lambda: av.trace(A[:0], B), "at least one element"),
         (lambda: av.matmul("a.npy", B), "load_tensor"),
         (lambda: av.matmul(A.astype(float), B), "float64"),
         (lambda: av.matmul(A.astype("f4"), B), "a is float32 but b is float16"),

@@ -1,5 +1,7 @@
 import tracemalloc
+from functools import partial
 
+import numba
 import numpy as np
 import pytest
 
@@ -84,7 +86,11 @@ def test_a_result_keeps_its_own_operands(operands):
     np.testing.assert_array_equal(result.element(0, 0).values, before)
 
 
-def test_memory_does_not_grow_with_runs(operands):
+def test_memory_does_not_grow_with_runs(operands, request):
+    # Each thread has its own batch of runs, and only the longer study would get a second one.
+    request.addfinalizer(partial(numba.set_num_threads, numba.get_num_threads()))
+    numba.set_num_threads(1)
+
     def peak(runs):
         tracemalloc.start()
         av.variance(*operands, av.Kernel(split_k=4, cores=4), runs=runs)

@@ -8,7 +8,7 @@ from ...errors import AscvizError, check_flag, check_int
 from ...hardware import Format, FormatLike
 from ...result import Result
 from ...schedule import Block, Schedule, share
-from ..operands import check_shape
+from ..inputs import check_shape
 from .advice import Advice
 from .library import MR, Family, get_family, includes
 from .orders import PATHS, Order, choose_path

@@ -13,7 +13,8 @@ from ...hardware import FORMATS, Array, Format, FormatLike, as_array, cast, get_
 from ...schedule import Block, Leaf, Ordered
 from ..arithmetic import Adder
 from ..engine import Engine
-from ..operands import Operand, check_operands
+from ..inputs import check_operands
+from ..operands import Operand
 from ..summation import Summation, SumTypes
 from ..threads import run_all
 from .library import get_family

@@ -9,8 +9,8 @@ import numpy as np
 from ...errors import AscvizError
 from ...hardware import Array, Format, FormatLike, as_array, get_format, to_float64
 from ...progress import track
+from ...sim import arithmetic_of
 from ...sim.arithmetic import Adder
-from ...sim.launch import arithmetic_of
 from ...verdicts.compare.observed import holds
 from .experiments import ACCUMULATORS
 from .models import Surround, adders, same_values, surrounds

@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 
 from ...hardware import Array, Format, get_format, to_float64
-from ...sim import ROUNDINGS, SUBNORMALS, Kernel, matmul
+from ...sim import ROUNDINGS, SUBNORMALS, Kernel, arithmetic_of, matmul
 from ...sim.arithmetic import MAX_ALIGN_BITS, Adder
-from ...sim.launch import arithmetic_of
 from .experiments import ACCUMULATORS
 from .suite import Suite
 

@@ -7,8 +7,8 @@ from functools import lru_cache
 import numpy as np
 
 from ...hardware import Array
+from ...sim import hf32_rounding
 from ...sim.arithmetic import MAX_GROUP, Adder
-from ...sim.operands import hf32_rounding
 from ...sim.reference import add_exact, add_group, round_exact
 from .models import CHOICES, Surround, adders, same_values
 from .suite import Suite

@@ -16,8 +16,7 @@ from ...hardware import (
     quantize_mx,
     to_float64,
 )
-from ...sim import format_of
-from ...sim.operands import check_shape
+from ...sim import check_shape, format_of
 
 SCALINGS = ("channel", "tensor", "none")
 # HiFloat8 tapers: it has three fraction bits only from 1/8 to 15, and one near its maximum.

@@ -90,7 +90,7 @@ def _candidates(rounding: Rounding, noise: Noise) -> Iterator[_Candidate]:
     if noise.format in HALVES and noise.format != adder.accumulator:
         adders += [replace(adder, accumulator=noise.format, group=g) for g in (adder.group, 1)]
     if rounding.leans_inward and adder.accumulator == noise.format == FORMATS["float32"]:
-        gpus = (x for x in PRESETS.values() if x.align_bits)
+        gpus = (x.for_inputs(FORMATS["float16"]) for x in PRESETS.values() if x.gpu)
         adders += [
             Adder(FORMATS["float32"], x.group or 1, "toward_zero", x.align_bits) for x in gpus
         ]

@@ -6,10 +6,9 @@ from functools import partial
 import numpy as np
 
 from ....hardware import FORMATS, Array, Format, to_float64
-from ....sim import format_of
+from ....sim import format_of, hf32_rounding
 from ....sim.adding import rounded
 from ....sim.arithmetic import Adder
-from ....sim.operands import hf32_rounding
 from ..problem import ALL, Index, Problem, part
 from .base import Hypothesis
 
