@@ -7,7 +7,7 @@ from .findings import Finding
 from .model import Budget, Damage, Dropped, Dump, Fault, Printf
 from .record import Record, absent_cells, core_name, padded_to, with_absent
 from .stitching import Stitched, Tile, locate, stitch
-from .table import Reading
+from .reading import Reading
 from .text import read_text
 from .tree import TREE_FILE, read_tree
 from .write import dump_text, legacy_bytes, ring_files, write_dump

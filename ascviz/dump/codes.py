@@ -6,7 +6,8 @@ Source: hicann/runtime (printf.cc, dump_printf.cpp) and asc-devkit (asc_debug_ty
 import struct
 from enum import IntEnum
 
-from ..hardware import FORMATS, Format
+from ..errors import AscvizError
+from ..hardware import FORMATS, Format, get_format
 
 LEGACY_MAGIC = 0x5AA5BCCD
 RING_MAGIC = 0xAE86
@@ -14,6 +15,7 @@ LEGACY_SIZE = 1 << 20
 RING_SIZE = 1 << 15
 OVERFLOW_FLAG = 7
 MAX_RANK = 8
+MAX_CORE = 2**31 - 1
 # Values on a printed line. The first line has one more.
 LINE_VALUES = 30
 # The first cube slot of a legacy workspace, and its slot count: on A2 and A3, and on the 950.
@@ -92,6 +94,14 @@ _MEMORIES = {
     "BIAS": "C2",
 }
 _ALIASES = {alias: memory for memory, listed in _MEMORIES.items() for alias in listed.split()}
+
+
+def known_format(name: str | None) -> Format | None:
+    """The format that a printed type stands for, if any."""
+    try:
+        return get_format(name) if name else None
+    except AscvizError:
+        return None
 
 
 def position_name(printed: str) -> str:

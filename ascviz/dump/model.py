@@ -78,14 +78,16 @@ class Damage:
 
 @dataclass(frozen=True)
 class Fault:
-    """An AI Core exception that the log reports, usually under the tag EZ9999.
+    """A failure that the log reports, usually under the tag EZ9999.
 
     Attributes:
-        kind: "aicore" or "aivec".
+        kind: "aicore" or "aivec" for an AI Core exception, or None if the log does not say which.
+            "tiling" if the host could not tile, and "unknown" if the log does not say where.
         code: The hardware's error code.
         core: The physical core.
         block: The logical block, and `sub_block` the vector core within it.
         text: The runtime's description of the cause.
+        operator: The operator whose tiling failed.
     """
 
     kind: str | None = None
@@ -94,6 +96,7 @@ class Fault:
     block: int | None = None
     sub_block: int | None = None
     text: str = ""
+    operator: str = ""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -105,7 +108,7 @@ class Dump(Result, Sequence[Record]):
         budgets: How full each core's buffer got, where the source says.
         dropped: The calls that left no record, and why. Known only for simulated dumps.
         damage: What could not be read, and where.
-        faults: AI Core exceptions in the log.
+        faults: AI Core exceptions and host failures in the log.
         prints: Kernel printf text of a binary or simulated dump, and failed asserts of a log.
         skipped: The files of a folder that were not read, each with the reason.
         simulated: True if ascviz made this dump, and no device.

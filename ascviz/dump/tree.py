@@ -8,12 +8,10 @@ from pathlib import Path
 import numpy as np
 
 from ..hardware import FORMATS, Array, Format
-from .record import Record, with_absent
-from .table import Reading
-from .text.body import find_body
-from .text.headers import known_format
-from .text.numbers import read_any
-from .text.placing import read_body
+from .codes import known_format
+from .reading import Reading
+from .record import Record
+from .text import read_list, read_numbers
 
 TREE_FILE = re.compile(
     r"(?:core|asc_kernel_data_(aic|aiv|simt))_(\d{1,9})_index_(\d{1,10})_loop_(\d{1,9})\.(?:bin|txt)"
@@ -32,7 +30,7 @@ def read_tree(
     }
     keys = {stem: (name[1] or "", *map(int, name.groups()[1:])) for stem, name in names.items()}
     tables: dict[Path, dict[str, Format | None]] = {}
-    records: dict[int, Record] = {}
+    records = []
     for stem in sorted(keys, key=keys.__getitem__):
         kind, core, desc, _ = keys[stem]
         reading.file = stem.name
@@ -41,10 +39,11 @@ def read_tree(
         format = tables[stem.parent].get(str(desc))
         values, shape = _values(stem, format, reading, read_bytes)
         core_type = str(kind).upper() or None
-        records[len(records)] = Record(
+        record = Record(
             values, desc=int(desc), core=int(core), core_type=core_type, shape=shape, source=source
         )
-    reading.add(reading.rows_of(records))
+        records.append(record)
+    reading.add_records(records)
 
 
 def _dtypes(folder: Path, read_bytes: Opener) -> dict[str, Format | None]:
@@ -87,13 +86,9 @@ def _values(
 
 def _listed(text: bytes, format: Format) -> tuple[Array, tuple[int, ...] | None]:
     if text.startswith(b"["):
-        body, _ = find_body(text, 0, len(text), None, format)
-        if body:
-            body.printed = False
-            found = read_body(body, format, None, None, trust=True)
-            return found.values, found.shape
+        return read_list(text, format)
     # Each value is followed by a comma, so whatever comes after the last one is cut off.
     whole = text.rpartition(b",")[0]
     if not whole:
         return np.zeros(0, format.dtype), None
-    return with_absent(*read_any(whole, format)), None
+    return read_numbers(whole, format), None

@@ -444,8 +444,7 @@ def test_significant_digits_are_read_as_float_reads_them(rng, digits):
 
 @pytest.mark.parametrize("shape", [None, (25, 16)])
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
-def test_large_records_are_read_in_bulk_around_other_lines(shape, newline, monkeypatch):
-    monkeypatch.delattr("ascviz.dump.text.log.read_entry")
+def test_large_records_are_read_around_other_lines(shape, newline):
     records = [ramp(400, desc, 1000 * desc, shape=shape) for desc in range(3)]
     others = cycle(["[AIV Block 0/8] step 3\n", "", "\n2026-01-02 loss 0.5\n[ASSERT] x > 0\n"])
     text = "".join(line + next(others) for line in text_of(*records).splitlines(True))

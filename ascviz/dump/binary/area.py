@@ -13,7 +13,8 @@ from ..budget import PADDING
 from ..codes import Entry
 from ..model import Printf
 from ..record import Record, core_name
-from ..table import CORE_TYPES, UNKNOWN, Reading, groups, merged
+from ..reading import Reading
+from ..table import CORE_TYPES, UNKNOWN, groups, merged
 from .printf import format_printf
 
 _TYPES = frozenset(map(int, Entry))

@@ -3,9 +3,9 @@
 import struct
 
 from .. import codes
-from ..codes import Entry
+from ..codes import MAX_CORE, Entry
 from ..model import Budget
-from ..table import MAX_CORE, Reading
+from ..reading import Reading
 from .area import Area
 
 _MAGIC_OFFSET = 16

@@ -1,220 +1,303 @@
-"""Finding the lines of values that belong to a header, among whatever else was printed."""
+"""Finding the list of values that belongs to a header, among whatever else was printed.
+
+A list's frame is its text without the numbers: brackets, commas and line ends. The frame alone
+gives the count and the shape, and shows whether anything else got in.
+"""
 
 import math
 import re
-from dataclasses import dataclass, field
-from itertools import chain
+from collections.abc import Iterator
+from typing import NamedTuple
 
 from ...hardware import Format
 from ..codes import LINE_VALUES
-from .lines import PRINTED, Lines
+from .numbers import SIX_DECIMALS
 
-_OPENING = re.compile(rb"((?:\[ *+)*+)(?:[-+.\d]|(?i:nan|inf)|(?<=\[)\])")
-_MORE_BRACKETS = re.compile(rb"\]|,[ \r]*+(?:\n|\Z)")
-# What may be the start of a number that other text ran into. The next line of values has the rest.
-# That text may begin with digits of its own, so only a date, a time or a bare list is cleared.
-_FRAGMENT = re.compile(
-    rb"\[*+(?:-(?:\r?\n|[\[A-Za-z\x80-\xff])|-?\d++\.?+\d*+[\[A-Za-z\x80-\xff])"
-    rb"|(?!\d{4}[-/]\d\d[-/]|\d\d:\d\d:|[-\d.]++,[-\d., ]*+\r?\n)[-\d]"
-)
-# A line that is passed over without a doubt: its text starts unlike any list of values.
-ASIDE = (
-    rb"(?!%s)(?:[-+\d\[ \t]|\.(?!\.))*+(?!(?i:nan|inf)(?![a-zA-Z])|(?<=\d)[eE]"
-    rb"|\xe2\x80\xa6|shape is)[^\s,.\]][^\n]*+\n" % _FRAGMENT.pattern
-)
-_NOTICE = re.compile(rb"shape is \[([\d, ]{1,200})\]")
-_FINITE = re.compile(rb"[^,\[\] ]*\d[^,\[\] ]*")
+GAP = b"..."
+# Stands for a number that other text cut into.
+_GARBLED = b"?"
+_NUMBER_CHARS = b"0123456789+-.naife \t\r"
+_MAX_RANK = 64
 # Lists that a printf wrote may come between a header and its values. So many are looked at.
 _MAX_CANDIDATES = 8
 
+# A line: its leading numbers and brackets, and other text.
+_LINE = re.compile(
+    rb"[ \t]*+((?:[-+\d.,\[\] \t]++|\xe2\x80\xa6|(?<=\d)[eE](?=[-+\d])"
+    rb"|(?i:nan|inf)(?![a-zA-Z]))*+)([^\n]*+)\n?"
+)
+# What the printer puts between a header and its list. The group is a notice's shape.
+_PREAMBLE = re.compile(
+    rb"\.?\s*+(?:shape is \[([\d, ]{1,200})\][^\n\[]*+\s*+|[^\n\[]*exceeds the maximum.*+\s*+)?"
+)
+_NOTICE = re.compile(rb"\n[ \t]*+shape is \[([\d, ]{1,200})\]")
+# Only the large-tensor form has no brackets, and it has no space after its commas.
+_OPENING = re.compile(
+    rb"((?:\[ *+)++)(?:\]|(?:[-+.\d]|(?i:nan|inf))[-+.\w]*+ *+(?:[,\]]|\r?$))"
+    rb"|(?:[-+.\d]++|-?nan|-?inf),(?![^\n\]]*?(?:, |\]))",
+    re.MULTILINE,
+)
+_LATER_OPENING = re.compile(rb"\n[ \t]*+(?=%s)" % _OPENING.pattern, re.MULTILINE)
+_CLOSING = re.compile(rb"\](?![,\]])")
+_MORE_ROWS = re.compile(rb"\]|,[ \r]*+(?:\n|\Z)")
+_PRINTERS_LINES = re.compile(
+    rb"\[(?:,*+|,{%d}\n(?:,{%d}\n)*+,{0,%d})\]" % (LINE_VALUES + 1, LINE_VALUES, LINE_VALUES - 1)
+)
+_PRINTED = re.compile(rb"[\[ ]*+%s *+(?:[,\]]|$)" % SIX_DECIMALS)
+_PRINTED_START = re.compile(rb"\[*+-?\d++\.\d{6}[,\]]")
+_NO_NUMBER = re.compile(rb"[\[ ]*+(?:-[,\]]|[,\]]|\.\.\.)")
+_FINITE = re.compile(rb"[^,\[\]\s]*\d[^,\[\]\s]*")
+_DATE_OR_TIME = re.compile(rb"\s*+\[?(?:\d{4}[-/]\d\d[-/]|\d\d:\d\d:)")
 
-@dataclass
-class Body:
-    """The lines of values that follow a header.
+
+class Body(NamedTuple):
+    """A list of values.
 
     Attributes:
-        rank: The brackets that it opens with.
-        adjacent: Whether it follows the header at once.
-        printed: Whether its numbers have the printer's six decimals.
-        commas: How many each line has.
-        end: The offset of its last character.
-        doubt: How many lines came before the first list of numbers that was passed over.
-        at_end: Whether the file ends within its last line.
-        broken: Whether other text cut into one of its lines.
+        text: Its own lines, without any other text.
+        frame: `text` without the numbers.
+        rank: How many brackets it opens with.
+        six_decimals: Whether its numbers are in the printer's style for floats.
+        start, end: Its offsets in the log.
+        closed: Whether it has its end.
+        intact: Whether it stands in the log just as it was printed.
+        interrupted: Whether other text cut into one of its lines.
+        sure_lines: How many lines came before a list of numbers that was passed over.
+        at_end: Whether the log ends within its last line.
     """
 
+    text: bytes
+    frame: bytes
     rank: int
-    adjacent: bool
-    printed: bool
-    lines: list[bytes] = field(default_factory=list)
-    commas: list[int] = field(default_factory=list)
-    end: int = 0
-    doubt: int | None = None
+    six_decimals: bool
+    start: int
+    end: int
+    closed: bool = True
+    intact: bool = True
+    interrupted: bool = False
+    sure_lines: int | None = None
     at_end: bool = False
-    closed: bool = False
-    broken: bool = False
-    has_gap: bool = False
 
-    @property
-    def count(self) -> int:
-        return 1 + sum(self.commas)
 
-    def add(self, line: bytes) -> None:
-        self.lines.append(line)
-        self.commas.append(line.count(b","))
-        self.has_gap |= b"..." in line
+def frame_of(text: bytes) -> bytes:
+    return text.translate(None, _NUMBER_CHARS + _GARBLED + b"NAIFE")
 
-    def add_whole_values(self, values: bytes) -> bytes:
-        """Add a line that stops short, up to its last comma. Returns what follows that."""
-        whole = values.rfind(b",") + 1
-        if whole:
-            self.add(values[:whole])
-        return values[whole:]
+
+def shape_of(frame: bytes, rank: int) -> tuple[int, ...] | None:
+    """The shape that nested brackets show, if they are regular."""
+    if not 1 < rank <= _MAX_RANK:
+        return None
+    frame, shape, inner = frame.replace(b"\n", b""), [], b""
+    for depth in range(1, rank + 1):
+        first = frame[rank - depth : frame.find(b"]" * depth) + depth]
+        shape.append((len(first) - 1) // (len(inner) + 1))
+        inner = b"[%s]" % b",".join([inner] * shape[-1])
+        if inner != first:
+            return None
+    return tuple(reversed(shape)) if inner == frame else None
 
 
 def find_body(
     data: bytes, start: int, limit: int, size: int | None, format: Format | None
 ) -> tuple[Body | None, tuple[int, ...] | None]:
     """The body in data[start:limit], and the shape that a notice before it states."""
-    shape, adjacent, integers = None, True, bool(format and format.is_integer)
-    candidates: list[tuple[bool, int, Body]] = []
-    lines = Lines(data, start, limit)
-    for line in lines:
-        values, rest = _parts(line)
-        if not candidates and (notice := _NOTICE.match(rest)):
-            shape = tuple(map(int, re.findall(rb"\d+", notice[1])))
-            continue
-        body = _opening(values, rest, adjacent)
-        if body is None:
-            adjacent &= not (values or rest) or b"exceeds the maximum" in rest
-            continue
-        adjacent = False
-        _read_on(body, line, lines, integers)
-        if body.closed and _MORE_BRACKETS.match(data, body.end + 1):
-            return None, shape  # These are inner rows: the first line is lost.
+    preamble = _PREAMBLE.match(data, start, limit)
+    assert preamble
+    first, notice = preamble.end(), preamble if preamble[1] else None
+    integers = bool(format and format.is_integer)
+    shape, fallback = None, None
+    for opening in _openings(data, first, limit):
+        at, rank = opening.start(), (opening[1] or b"").count(b"[")
+        if at > first:
+            notice = notice or _NOTICE.search(data, start, at)
+        shape = tuple(map(int, re.findall(rb"\d+", notice[1]))) if notice else None
         wanted = math.prod(shape) if shape else size
-        fits = body.count == wanted if wanted else body.count > 1 or not rest
-        if body.printed or len(body.lines) > 1 or (body.adjacent and body.has_gap):
-            return body, shape
-        # Dumps that state no size are mostly whole blocks of 32 bytes, as few printed lists are.
-        if fits and format and integers and (wanted or body.count % format.c0 == 0):
-            return body, shape
-        candidates.append((not fits, len(candidates), body))
-        if len(candidates) == _MAX_CANDIDATES:
-            break
-    usable = [entry for entry in candidates if entry[2].adjacent or not entry[0]]
-    return (min(usable)[2] if usable else None), shape
-
-
-def _parts(line: re.Match[bytes]) -> tuple[bytes, bytes]:
-    return line[1].rstrip().replace("…".encode(), b"..."), line[2].strip()
-
-
-def _opening(values: bytes, rest: bytes, adjacent: bool) -> Body | None:
-    found = _OPENING.match(values)
-    if not found or (rest and b"," not in values and b"]" not in values):
-        return None
-    rank = found[1].count(b"[")
-    sample = _FINITE.findall(values[:200].replace(b"...", b""))
-    sample = sample[:-1] or sample
-    printed = 2 * sum(bool(PRINTED.match(token)) for token in sample) >= max(1, len(sample))
-    printed |= not sample and bool(PRINTED.match(values))
-    # Only the large-tensor form has no brackets, and it has no space after its commas.
-    bare = b"," in values and b", " not in values and b"]" not in values
-    if not rank and not (bare and (adjacent or printed)):
-        return None
-    return Body(rank, adjacent, printed)
-
-
-def _read_on(body: Body, first: re.Match[bytes], lines: Lines, integers: bool) -> None:
-    """Add the first line, and every later one that continues it, until the brackets close."""
-    depth, partial, skipped, lost_start = 0, b"", b"", False
-    for line in chain([first], lines):
-        values, rest = _parts(line)
-        at_end = line.end() == len(line.string) and not line[0].endswith(b"\n")
-        if _are_one_line(body, skipped, values):
-            tail = body.add_whole_values(skipped)
-            depth += body.lines[-1].count(b"[")
-            body.broken, lost_start = True, bool(tail.strip(b" ["))
-        skipped = b""
-        if line is not first and not partial and not _continues(body, values, at_end, lost_start):
-            if values.startswith(b"[" * max(1, body.rank)) and values.endswith(b","):
-                return  # Another body begins.
-            if b"," in values and body.doubt is None:
-                body.doubt = len(body.lines)
-            lost_start |= bool(_FRAGMENT.match(line[0]))
-            skipped = values if rest else b""
+        body = _intact(data, at, limit, rank, wanted) or _gathered(data, at, limit, rank, integers)
+        if not rank and at > first and not body.six_decimals:
             continue
-        if body.rank and (close := _closing(values, depth)) is not None:
-            values, body.closed = values[: close + 1], True
-        body.end, body.at_end = line.start(1) + len(values) - 1, at_end
-        depth += values.count(b"[") - values.count(b"]")
-        # A minus starts a number, unless the number may have an exponent.
-        openers = (b"[", b"-") if body.printed or integers else (b"[",)
-        if lost_start and (body.broken or not values.startswith(openers)):
-            values, body.broken = b"?" + values.lstrip(b"-+.0123456789naif"), True
-        values, partial, lost_start = partial + values, b"", False
-        if values.endswith(b"..."):
-            body.add(values + b",")
-            if not body.rank:
-                return
-        elif body.closed or values.endswith(b","):
-            body.add(values)
-            body.broken |= bool(rest) and not body.closed
-        elif not body.rank and not rest and line[0].endswith(b"\n"):
-            body.add(values)
-            body.closed = True
-        else:
-            if rest and values.endswith(b"["):  # It belongs to the other text: "[AIV Block 0/8]".
-                values, depth = values[:-1], depth - 1
-            tail = body.add_whole_values(values)
-            if not rest and not integers and body.printed:
-                partial = tail  # A terminal wrapped the line.
-            else:
-                body.broken, lost_start = True, bool(tail.strip(b" ["))
-        if body.closed:
+        if body.closed and _MORE_ROWS.match(data, body.end, limit):
+            return None, shape  # These are inner rows: the first line is lost.
+        if body.six_decimals or b"\n" in body.frame or (at == first and GAP in body.text):
+            return body, shape
+        # One line in another style may be a printf's. Failing all else, the likeliest is taken.
+        count = body.frame.count(b",") + 1
+        fits = count == wanted if wanted else count > 1 or _ends_its_line(data, body.end)
+        # Dumps that state no size are mostly whole blocks of 32 bytes, as few printed lists are.
+        if fits and format and integers and (wanted or count % format.c0 == 0):
+            return body, shape
+        if (fits and not (fallback and fallback[1])) or at == first:
+            fallback = body, fits
+    return fallback[0] if fallback else None, shape
+
+
+def _openings(data: bytes, first: int, limit: int) -> Iterator[re.Match[bytes]]:
+    at = first
+    for _ in range(_MAX_CANDIDATES):
+        if opening := _OPENING.match(data, at, limit):
+            yield opening
+        if not (later := _LATER_OPENING.search(data, at, limit)):
             return
-        if not partial and not lost_start and (depth > 0 or not body.rank):
-            plain, commas, end = lines.take_plain(body.rank > 1, body.printed)
-            body.lines += plain
-            body.commas += commas
-            body.end = max(body.end, end)
+        at = later.end()
 
 
-def _are_one_line(body: Body, skipped: bytes, values: bytes) -> bool:
-    """Whether numbers before other text were this line's start. Only their count can show that."""
-    if body.printed or not body.lines or b"," not in skipped or b"]" in skipped:
-        return False
-    width = LINE_VALUES if body.rank < 2 else body.commas[0]
-    return values.endswith(b",") and skipped.count(b",") + values.count(b",") == width
+def _ends_its_line(data: bytes, at: int) -> bool:
+    return not data[at : at + 80].partition(b"\n")[0].strip()
 
 
-def _continues(body: Body, values: bytes, at_end: bool, lost_start: bool) -> bool:
-    if values.strip(b" ,") and not values.strip(b" ,."):
-        return b"..." in values
-    if not values or (body.rank < 2 and b"[" in values.rstrip(b"[")):
-        return False
-    if b"," not in values and b"]" not in values:
-        return False
-    row_is_due = body.lines and body.lines[-1].endswith(b"],") and not body.broken
-    if body.rank > 1 and (
-        values.startswith(b"[" * body.rank) or (row_is_due and values[:1] != b"[")
-    ):
-        return False
-    if body.printed:
-        return lost_start or bool(
-            PRINTED.match(values) or values.lstrip(b"[ ").startswith((b"-,", b"-]", b"]", b"..."))
-        )
-    if body.rank > 1 and values.startswith(b"[") and values.endswith(b"]"):
-        return values.count(b"]") > values.count(b"[")
-    return at_end or b"]" in values or values.rstrip(b"[ ").endswith((b",", b"..."))
+def _has_six_decimals(text: bytes) -> bool:
+    """Whether the first number is in the printer's style, or else most of the first few are."""
+    if _PRINTED_START.match(text):
+        return True
+    line = text[:200].partition(b"\n")[0]
+    sample = _FINITE.findall(line.replace(GAP, b""))
+    sample = sample[:-1] or sample
+    if not sample:
+        return bool(_PRINTED.match(line))
+    return 2 * sum(bool(_PRINTED.match(token)) for token in sample) >= len(sample)
 
 
-def _closing(values: bytes, depth: int) -> int | None:
-    """The index of the bracket that closes the body, if it is in this line."""
+def _intact(data: bytes, start: int, limit: int, rank: int, wanted: int | None) -> Body | None:
+    """The list at an offset, if its frame is the printer's, so that no line need be looked at."""
+    closing = _CLOSING.search(data, start, limit) if rank else None
+    if not closing:
+        return None
+    text = data[start : closing.end()]
+    frame = frame_of(text)
+    if rank == 1:
+        regular = bool(_PRINTERS_LINES.fullmatch(frame))
+    else:
+        regular = frame.count(b"\n") == frame.count(b"],\n") and bool(shape_of(frame, rank))
+    if not regular or (frame.count(b",") + 1 != wanted and GAP in text):
+        return None
+    return Body(text, frame, rank, _has_six_decimals(text), start, closing.end())
+
+
+def _gathered(data: bytes, start: int, limit: int, rank: int, integers: bool) -> Body:
+    """The list at an offset, line by line, without the other text among its lines."""
+    six_decimals = _has_six_decimals(data[start : min(limit, start + 200)])
+    gatherer = _Gatherer(rank, six_decimals, signs_lead=six_decimals or integers)
+    end, at_end = start, False
+    for line in _LINE.finditer(data, start, limit):
+        values = line[1].rstrip().replace("…".encode(), GAP)
+        other = bool(line[2].strip())
+        if other:
+            values = values.removesuffix(b"[")  # As in "[AIV Block 0/8]".
+        if gatherer.begins_another(values):
+            break
+        if line.start() > start and not gatherer.is_own(values):
+            gatherer.pass_over(values, other, dated=bool(_DATE_OR_TIME.match(line[0])))
+            continue
+        at_end = line.end() == len(data) and not line[0].endswith(b"\n")
+        end = line.start(1) + gatherer.add(values, other, line[0].endswith(b"\n"))
+        if gatherer.closed or (not rank and values.endswith(GAP)):
+            break
+    text = b"\n".join(gatherer.lines)
+    return Body(
+        text,
+        frame_of(text),
+        rank,
+        six_decimals,
+        start,
+        end,
+        closed=gatherer.closed,
+        intact=False,
+        interrupted=gatherer.interrupted,
+        sure_lines=gatherer.sure_lines,
+        at_end=at_end,
+    )
+
+
+class _Gatherer:
+    """The lines of one list. Each ends at a comma, or closes the list.
+
+    Args:
+        signs_lead: Whether a minus can only begin a number, as where there are no exponents.
+    """
+
+    def __init__(self, rank: int, six_decimals: bool, signs_lead: bool) -> None:
+        self.rank, self.six_decimals = rank, six_decimals
+        self.lines: list[bytes] = []
+        self.closed = self.interrupted = False
+        self.sure_lines: int | None = None
+        self._openers = (b"[", b"-") if signs_lead else (b"[",)
+        self._depth = 0
+        # What followed the last comma of an own line, and a passed line that may begin a number.
+        self._tail = self._stray = b""
+
+    def begins_another(self, values: bytes) -> bool:
+        opens = values.startswith(b"[" * max(1, self.rank))
+        return bool(self.lines) and opens and values.endswith(b",")
+
+    def is_own(self, values: bytes) -> bool:
+        if not values.strip(b" ,."):
+            return GAP in values or (b"," in values and bool(self._tail or self._stray))
+        if b"," not in values and b"]" not in values:
+            return False
+        if self.rank < 2 and b"[" in values:
+            return False
+        if self.rank > 1 and self.lines:
+            row_is_due = self.lines[-1].endswith(b"],") and not self._tail
+            if values.startswith(b"[" * self.rank) or (row_is_due and values[:1] not in b"[]"):
+                return False
+        if self.six_decimals and (_PRINTED.match(values) or _NO_NUMBER.match(values)):
+            return True
+        if values.startswith(b"[") and values.endswith(b"]"):
+            return not self.six_decimals and values.count(b"]") > values.count(b"[")
+        if self._tail or self._stray:
+            return True
+        return not self.six_decimals and (b"]" in values or b"," in values)
+
+    def pass_over(self, values: bytes, other: bool, dated: bool) -> None:
+        if b"," in values:
+            self.sure_lines = self.sure_lines or len(self.lines)
+        elif values.strip(b"[ .") and b"]" not in values and not dated:
+            if self.rank > 1 or not values.startswith(b"["):
+                self._stray = _garbled(values) if other or self._stray else values
+
+    def add(self, values: bytes, other: bool, has_line_end: bool) -> int:
+        """Take a line's leading values, and return how many of their characters are the list's."""
+        lead = self._lead(values)
+        line = lead + values
+        if self.rank and (close := _closing(line, self._depth)) is not None:
+            line, self.closed = line[: close + 1], True
+        elif line.endswith(GAP):
+            line += b","
+        elif not self.rank and not other and has_line_end and not line.endswith(b","):
+            self.closed = True
+        whole = len(line) if self.closed else line.rfind(b",") + 1
+        tail = line[whole:].strip()
+        if whole:
+            self.lines.append(line[:whole])
+            self._depth += line.count(b"[", 0, whole) - line.count(b"]", 0, whole)
+        self._tail, self._stray = _garbled(tail) if other else tail, b""
+        self.interrupted |= (other and not self.closed) or _GARBLED in lead
+        return min(len(values), len(line) - len(lead))
+
+    def _lead(self, values: bytes) -> bytes:
+        """What earlier lines hold of this line's first value."""
+        tail, stray = self._tail, self._stray
+        if values.startswith(self._openers) and not tail.strip(b"["):
+            return tail
+        if stray and (tail or not values.startswith((b",", b"]"))):
+            return _garbled(tail or stray).rstrip(_GARBLED) + _GARBLED
+        # Only six decimals can show that a number was rightly put together from two lines.
+        if self.six_decimals or values.startswith((b",", b"]")):
+            return tail or stray
+        return _garbled(tail)
+
+
+def _garbled(start: bytes) -> bytes:
+    """The start of a value that other text ran into, which may have added digits to it."""
+    if not start.strip(b"[ ") or start.endswith(b"]"):
+        return start
+    return b"[" * start.count(b"[") + _GARBLED
+
+
+def _closing(line: bytes, depth: int) -> int | None:
+    """The index of the bracket that closes the list, if it is in this line."""
     start = 0
-    while (close := values.find(b"]", start)) >= 0:
-        depth += values.count(b"[", start, close) - 1
+    while (close := line.find(b"]", start)) >= 0:
+        depth += line.count(b"[", start, close) - 1
         if depth <= 0:
             return close
         start = close + 1

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-LINE_BLOCK = 1 << 19
+_LINE_BLOCK = 1 << 19
 
 _COLOUR = re.compile(rb"\x1b\[[0-9;?]*[A-Za-z]")
 _ESCAPED_HEADER = re.compile(rb"DumpTensor: [\w=, ]+\.?(?:\\r)?\\n")
@@ -31,7 +31,7 @@ def line_blocks(data: bytes) -> Iterator[bytes]:
     """Whole lines, a block at a time."""
     start = 0
     while start < len(data):
-        end = data.find(b"\n", start + LINE_BLOCK) + 1 or len(data)
+        end = data.find(b"\n", start + _LINE_BLOCK) + 1 or len(data)
         yield data[start:end]
         start = end
 

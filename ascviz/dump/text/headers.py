@@ -1,51 +1,111 @@
-"""The tolerant reader of one record: any header dialect, with fields missing or reordered."""
+"""The header of a record, in any dialect, with fields missing or reordered."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import NamedTuple
 
-import numpy as np
+from ...hardware import Format
+from ..codes import MAX_CORE, known_format, position_name
 
-from ...errors import AscvizError
-from ...hardware import FORMATS, Format, get_format
-from ..codes import position_name
-from ..record import Record
-from ..table import MAX_CORE, Reading
-from .body import Body, find_body
-from .placing import Values, read_body
-
-_LEAD = re.compile(rb"DumpTensor ?(?::|\xef\xbc\x9a)")
+_WORD = b"DumpTensor"
 _FIELD = re.compile(
-    rb"(?:[ \t]*+(?:,|\xef\xbc\x8c)\s*+|[ \t]*+)([A-Za-z_][\w ]{0,30}?) ?= ?"
-    rb"(\[[\d, ]*\]|\([\d, ]*\)|[^\s,\[\x80-\xff]*)"
+    rb"(?:[ \t]*+(?:,|\xef\xbc\x8c)\s*+|[ \t]*+)([A-Za-z_]\w{0,30}+(?: \w{1,30}+)?+) ?= ?"
+    rb"(\[[\d, ]*+\]|\([\d, ]*+\)|[^\s,\[\x80-\xff]*+)"
 )
-_LABEL = re.compile(rb"\[(AIC|AIV|SIMT) Block (\d{1,9})\] *$")
-_WINDOW = re.compile(rb"\[dump_t\w+\][^\n]*Shape: \[([\d, ]{1,100})\]\s*\[[^\n]*$")
+# desc and addr differ from record to record. The other fields repeat, and are read once.
+_HEADER = re.compile(
+    rb"DumpTensor ?(?::|\xef\xbc\x9a)(?: desc=(\d{1,10}), addr=((?:0x)?[0-9a-f]{1,15})(?=,))?"
+    rb"((?:%s)++)" % re.sub(rb"(?<!\\)\((?!\?)", b"(?:", _FIELD.pattern)
+)
+_LABEL = re.compile(rb"\[(AIC|AIV|SIMT) Block (\d{1,9})\] *\Z")
+_LONGEST_LABEL = 32
+# pypto's label line, which describes the record after it.
+_WINDOW = re.compile(rb"\[dump_t\w+\][^\n]*Shape: \[([\d, ]{1,100})\]\s*\[[^\n]*\Z")
+_LONGEST_WINDOW = 400
 _TELLING = {"desc", "call", "data_type", "dtype", "position"}
-_LOOK_BACK = 400
 
 
-@dataclass
-class Entry:
-    """What one header gave.
+class Fields(NamedTuple):
+    """What a header's `name=value` pairs say.
 
     Attributes:
-        end: The offset of the last character of its values.
-        unfinished: Whether its values are missing or never close.
+        format: None if `type_name` is missing or unknown.
+        core: The core's type and number, where CATLASS gives them as fields.
+        telling: Whether any field is one that only a record's header has.
     """
 
-    record: Record | None
+    desc: int | None
+    addr: int | None
+    type_name: str
+    format: Format | None
+    position: str | None
+    size: int | None
+    shape: tuple[int, ...]
+    core: tuple[str | None, int | None] | None
+    telling: bool
+
+
+class Header(NamedTuple):
+    """A header, from `start` to `end`, with the core that its label names."""
+
+    start: int
     end: int
-    loss: str | None = None
-    unfinished: bool = False
+    desc: int | None
+    addr: int | None
+    core: tuple[str | None, int | None] | None
+    fields: Fields
 
 
-def read_fields(data: bytes, at: int, limit: int) -> tuple[dict[str, str], int]:
-    """The `name=value` pairs from an offset on, and where they end."""
+def find_headers(data: bytes) -> Iterator[Header]:
+    at = 0
+    while (start := data.find(_WORD, at)) >= 0:
+        found = _HEADER.match(data, start)
+        if not found:
+            at = start + len(_WORD)
+            continue
+        fields = _fields(found[3])
+        if found[1] or fields.telling:
+            label = _LABEL.search(data, max(at, start - _LONGEST_LABEL), start)
+            core = fields.core or ((label[1].decode(), int(label[2])) if label else None)
+            desc, addr = (int(found[1]), int(found[2], 16)) if found[1] else fields[:2]
+            yield Header(start, found.end(), desc, addr, core, fields)
+        at = found.end()
+
+
+@lru_cache(1024)
+def _fields(text: bytes) -> Fields:
+    named = read_fields(text, 0)
+    type_name, core = named.get("data_type") or named.get("dtype", ""), None
+    if "block" in named:
+        block = next(iter(extents(named["block"])), None)
+        core = "SIMT" if "thread" in named else None, whole_number(str(block), limit=MAX_CORE)
+    return Fields(
+        desc=whole_number(named.get("desc", named.get("call"))),
+        addr=whole_number(named.get("addr"), 16),
+        type_name=type_name,
+        format=known_format(type_name),
+        position=position_name(named["position"]) if named.get("position") else None,
+        size=whole_number(named.get("dump_size")),
+        shape=extents(named.get("shape", "")),
+        core=core,
+        telling=bool(_TELLING & named.keys()),
+    )
+
+
+def window_shape(data: bytes, header: Header) -> tuple[int, ...] | None:
+    """The shape in pypto's label before a header. Such a record is in row order already."""
+    found = _WINDOW.search(data, max(0, header.start - _LONGEST_WINDOW), header.start)
+    return extents(found[1].decode()) if found else None
+
+
+def read_fields(data: bytes, at: int) -> dict[str, str]:
+    """The `name=value` pairs from an offset on."""
     fields = {}
-    while found := _FIELD.match(data, at, limit):
+    while found := _FIELD.match(data, at):
         fields[found[1].decode()] = found[2].decode().rstrip(".")
         at = found.end()
-    return fields, at
+    return fields
 
 
 def whole_number(text: str | None, base: int = 10, limit: int = 2**63 - 1) -> int | None:
@@ -60,85 +120,3 @@ def whole_number(text: str | None, base: int = 10, limit: int = 2**63 - 1) -> in
 def extents(text: str) -> tuple[int, ...]:
     """The numbers in a shape such as "[2, 8]"."""
     return tuple(int(digits) for digits in re.findall(r"\d{1,18}", text)[:64])
-
-
-def known_format(name: str | None) -> Format | None:
-    try:
-        return get_format(name) if name else None
-    except AscvizError:
-        return None
-
-
-def is_header(data: bytes, start: int) -> bool:
-    """Whether the word "DumpTensor" at this offset begins a record."""
-    lead = _LEAD.match(data, start)
-    return bool(lead and _FIELD.match(data, lead.end()))
-
-
-def read_entry(
-    data: bytes, start: int, limit: int, source: str, plog: bool, reading: Reading
-) -> Entry:
-    """Read the record whose header is at `start`. The next one's is at `limit`."""
-    lead = _LEAD.match(data, start)
-    fields, at = read_fields(data, lead.end() if lead else start, limit)
-    if not _TELLING & fields.keys():
-        return Entry(None, at)
-    if at == len(data) and "dump_size" not in fields:
-        return Entry(None, at, "a record is cut off within its header")
-    type_name = fields.get("data_type") or fields.get("dtype")
-    format, size = known_format(type_name), whole_number(fields.get("dump_size"))
-    at += data.startswith(b".", at)
-    body, notice = find_body(data, at, limit, size, format)
-    guessed = format is None
-    format = format or _guess(body)
-    # The first dialect prints six significant digits, and CATLASS enough for every bit.
-    early, exact = (type_name or "").startswith("DT_"), "block" in fields
-    if body is None:
-        found = Values(np.zeros(0, format.dtype), size or 1, notice, "its values are missing")
-        found = Values(found.values, 0, notice) if size == 0 else found
-    else:
-        body.printed &= not (early or exact)
-        found = read_body(body, format, size or None, notice, plog)
-    rounded = body is not None and not format.is_integer and not exact
-    printed = body is not None and body.printed
-    core_type, core = _core(data, start, fields)
-    window = _WINDOW.search(data, max(0, start - _LOOK_BACK), start) if core_type else None
-    stated = extents(window[1].decode() if window else fields.get("shape", ""))
-    record = Record(
-        reading.padded(found.values, found.length, found.tail),
-        desc=whole_number(fields.get("desc", fields.get("call"))),
-        position=position_name(fields["position"]) if fields.get("position") else None,
-        core=core,
-        core_type=core_type,
-        addr=whole_number(fields.get("addr"), 16),
-        shape=found.shape or stated or None,
-        dump_size=size,
-        layout="ND" if window else None,
-        source=source,
-        decimals=6 if rounded and printed else None,
-        digits=6 if rounded and not printed else None,
-    )
-    loss = found.loss
-    if guessed and not loss and body:
-        loss = f"its data type is {'not known' if type_name else 'not given'}: read as {format}"
-    unfinished = bool(found.loss) and not (body and (body.closed or body.has_gap))
-    return Entry(record, body.end if body else at, loss and f"{record.name}: {loss}", unfinished)
-
-
-def _guess(body: Body | None) -> Format:
-    """Every float type is widened to float32 for printing, so that holds any of them."""
-    whole = body and not re.search(rb"\d\.\d|[a-zA-Z]", b"".join(body.lines))
-    return FORMATS["int64" if whole else "float32"]
-
-
-def _core(data: bytes, start: int, fields: dict[str, str]) -> tuple[str | None, int | None]:
-    if "block" in fields:
-        block = next(iter(extents(fields["block"])), None)
-        return "SIMT" if "thread" in fields else None, whole_number(str(block), limit=MAX_CORE)
-    label = _LABEL.search(data, max(0, start - 32), start)
-    return (label[1].decode(), int(label[2])) if label else (None, None)
-
-
-def window_labels(data: bytes) -> list[int]:
-    """The offsets of pypto's label lines, each of which describes the record after it."""
-    return [found.start() for found in re.finditer(rb"\[dump_t\w+\]", data)]

@@ -1,4 +1,4 @@
-"""Reading dump text: clean records in bulk, then whatever is left, one at a time."""
+"""Reading a log: its records, and what the text around them says."""
 
 import re
 from bisect import bisect_right
@@ -8,27 +8,27 @@ from hashlib import blake2b
 
 import numpy as np
 
-from ...hardware import Array
 from ...progress import track
 from .. import codes
 from ..model import Budget
+from ..reading import Reading
 from ..record import Record
-from ..table import CORE_TYPES, UNKNOWN, Reading, Table, merged
 from .cleaning import cleaned
-from .headers import Entry, is_header, read_entry, window_labels
-from .notices import read_asserts, read_faults, read_head
-from .offsets import mentions
-from .scan import scan
+from .entries import Entry, Listing, read_entries, read_listing
+from .failures import read_asserts, read_faults
+from .headers import find_headers, window_shape
+from .heads import read_heads
+from .numbers import BLOCK
 from .streams import Stream, split_streams
 from .wrappers import MARKS, wrapped_entries
 
-# The end of a body, on a line that holds nothing but values.
-_LAST_LINE = re.compile(rb"^[-\d\[ naif][-\d.,\[\] naif]*\](?=[ \r]*$)", re.MULTILINE)
-_FLOAT_END = re.compile(rb"\](?<=\.\d{6}\])\]*+(?=[ \r]*+(?:\n|\Z))")
-_VALUE_CHARS = b"-0123456789.,[] naif"
+# The end of a list, on a line that holds nothing but values.
+_LAST_LINE = re.compile(rb"\n[-\d\[ naif][-\d.,\[\] naif]*+(?<=[\] ])(?=\r*+(?:\n|\Z))")
+_FLOAT_END = re.compile(rb"\.\d{6}\]+\Z")
 # How many headers later the values of an interrupted record may still turn up.
 _REACH = 32
-_SHORT_GAP = 1024
+# A progress bar takes longer to import than a smaller log takes to read.
+_WORTH_A_BAR = 1 << 26
 # Signs of a device log that happens to hold no tensor.
 _LOG_SIGNS = (
     b"DumpHead",
@@ -46,201 +46,145 @@ _LOG_SIGNS = (
 
 def read_text(data: bytes, reading: Reading, source: str = "") -> bool:
     """Add the records and notices of a log to `reading`. Say if it is a device's log at all."""
-    before = reading.items
-    data = cleaned(data)
+    before, data = reading.items, cleaned(data)
     reading.simulated |= codes.SIMULATED_LINE.encode() in data[:1024]
-    streams = split_streams(data)
-    for stream in streams:
-        stream.source = f"{source} {stream.source}".strip()
-    readers = [_StreamReader(stream, reading) for stream in streams]
-    tables = [reader.read() for reader in readers]
-    other_text = readers[0].other_text if len(readers) == 1 else data
-    reading.faults += read_faults(other_text)
-    reading.prints += read_asserts(other_text)
+    readers = [_StreamReader(stream, source, reading) for stream in split_streams(data)]
+    other_texts = [reader.read() for reader in readers]
+    reading.faults += read_faults(other_texts)
+    reading.prints += read_asserts(other_texts)
 
     budgets = [
         [b for r in readers if r.stream.plog == plog for b in r.budgets] for plog in (False, True)
     ]
     reading.budgets += budgets[0] or budgets[1]
-    warned = mentions(other_text, codes.OVERFLOW_LINE.encode())
+    warned = any(codes.OVERFLOW_LINE.encode() in text for text in other_texts)
     if warned and not any(budget.overflowed for budget in reading.budgets):
         size = codes.LEGACY_SIZE
         reading.budgets.append(Budget(None, None, "legacy", size, size, overflowed=True))
     for line, loss in sorted(loss for reader in readers for loss in reader.losses):
         reading.lose(f"line {line:,}", f"{loss}.")
-    if len(streams) > 1:
-        for stream, rows in zip(streams, tables, strict=True):
-            rows["order"] = stream.line_at(rows["order"])
-        tables = _without_copies(streams, tables, reading)
-    reading.add(merged(tables))
+    reading.add_records(_in_file_order(readers))
     return reading.items > before or any(sign in data for sign in _LOG_SIGNS)
 
 
-def _without_copies(streams: list[Stream], tables: list[Array], reading: Reading) -> list[Array]:
-    """Drop each plog record that standard output also has."""
-    pairs = list(zip(streams, tables, strict=True))
-    if {stream.plog for stream, rows in pairs if len(rows)} != {False, True}:
-        return tables
+def _in_file_order(readers: list["_StreamReader"]) -> list[Record]:
+    """The records of all streams, without each plog record that standard output also has."""
+    readers = [reader for reader in readers if reader.entries]
+    if len(readers) == 1:
+        return [entry.record for entry in readers[0].entries]
 
-    def keys(rows: Array) -> list[object]:
-        return [
-            (r.desc, r.addr, r.position, blake2b(np.asarray(r.values).tobytes()).digest())
-            for r in Table(rows, reading.templates)
-        ]
+    def key(record: Record) -> object:
+        digest = blake2b(np.asarray(record.values).tobytes()).digest()
+        return record.desc, record.addr, record.position, digest
 
-    printed = Counter(key for stream, rows in pairs if not stream.plog for key in keys(rows))
-    kept = []
-    for stream, rows in pairs:
-        keep = np.ones(len(rows), bool)
-        for index, key in enumerate(keys(rows) if stream.plog else ()):
-            keep[index] = printed[key] <= 0
-            printed[key] -= 1
-        kept.append(rows[keep])
-    return kept
+    printed: Counter[object] = Counter()
+    if any(reader.stream.plog for reader in readers):
+        printed.update(key(e.record) for r in readers if not r.stream.plog for e in r.entries)
+    lines = []
+    for reader in readers:
+        for start, record, _ in reader.entries:
+            if reader.stream.plog and printed and printed[copy := key(record)] > 0:
+                printed[copy] -= 1
+            else:
+                lines.append((reader.stream.line_at(start), record))
+    return [record for _, record in sorted(lines, key=lambda pair: pair[0])]
 
 
 class _StreamReader:
-    """Reads the lines of one writer. The `order` of its rows is their offset in the stream."""
+    """Reads the lines of one writer."""
 
-    def __init__(self, stream: Stream, reading: Reading) -> None:
-        self.stream, self.reading, self.data = stream, reading, stream.text.data
+    def __init__(self, stream: Stream, source: str, reading: Reading) -> None:
+        self.stream, self.reading, self.data = stream, reading, stream.data
+        self.source = f"{source} {stream.source}".strip()
+        self.entries: list[Entry] = []
         self.budgets: list[Budget] = []
         self.losses: list[tuple[int, str]] = []
-        self.other_text = b""
+        self._other_text: list[bytes] = []
+        self._stray_ends: list[int] = []
+        self._core: tuple[str | None, int | None] = None, None
 
-    def read(self) -> Array:
-        starts = self._header_offsets()
-        rows, ends, asides = scan(self.stream.text, starts, self.stream.source, self.reading)
-        gaps = self._gaps(starts[ends != UNKNOWN], ends[ends != UNKNOWN], asides)
-        originals = self._read_gaps(*gaps)
-        if mentions(self.other_text, b"[dump_t"):
-            labelled = np.searchsorted(starts, window_labels(self.data))
-            ends[labelled[labelled < len(starts)]] = UNKNOWN
-            rows = rows[np.isin(rows["order"], starts[ends != UNKNOWN])]
-        entries = self._read_the_rest(starts, ends)
-        records = {start: entry.record for start, entry in entries.items() if entry.record}
-        for start, entry in entries.items():
-            if entry.loss:
-                self._lose(start, entry.loss)
-        if records:
-            rows = merged([rows, self.reading.rows_of(records)])
-        self._name_cores(rows, originals)
-        self._check_strays(rows, starts, ends, entries)
-        return rows
+    def read(self) -> bytes:
+        """Fill in the entries, budgets and losses, and return the text around the records."""
+        data, headers = self.data, list(find_headers(self.data))
+        starts = [*(header.start for header in headers), len(data)]
+        batch: list[Listing] = []
+        unfinished, done = [], 0
+        numbered = enumerate(headers)
+        if len(data) > _WORTH_A_BAR:
+            numbered = track(numbered, "Reading records", len(headers))  # type: ignore[assignment]
+        for index, header in numbered:
+            before = self._read_around(done, header.start)
+            window = window_shape(data, header) if b"[dump_t" in before else None
+            limit, done = starts[index + 1], header.end
+            if header.end == len(data) and header.fields.size is None:
+                self._lose(header.start, "a record is cut off within its header")
+                break
+            listing = read_listing(data, header, limit, self.stream.plog, self._core, window)
+            if body := listing.body:
+                done = body.end
+                if not body.intact:
+                    self._read_around(header.end, body.end, own_end=body.end)
+                elif body.start > header.end + 2:
+                    self._read_around(header.end, body.start)
+            if listing.unfinished:
+                unfinished.append((header.start, limit, starts[min(index + _REACH, len(headers))]))
+            batch.append(listing)
+            if limit - batch[0].header.start > BLOCK:
+                self.entries += read_entries(batch, self.source, self.reading)
+                batch = []
+        self._read_around(done, len(data))
+        self.entries += read_entries(batch, self.source, self.reading)
+        other_text = b"\n".join(self._other_text)
+        if any(mark in other_text for mark in MARKS):
+            self.entries += wrapped_entries(data, self.source, self.reading)
+        self.entries.sort(key=lambda entry: entry.start)
+        for start, record, loss in self.entries:
+            if loss:
+                self._lose(start, f"{record.name}: {loss}")
+        self._account_for_strays(unfinished)
+        return other_text
 
     def _lose(self, offset: int, what: str) -> None:
-        self.losses.append((int(self.stream.line_at(offset)), what))
+        self.losses.append((self.stream.line_at(offset), what))
 
-    def _header_offsets(self) -> Array:
-        starts, real = self.stream.marks.tensors, self.stream.marks.native.copy()
-        for index in np.flatnonzero(~real).tolist():
-            real[index] = is_header(self.data, int(starts[index]))
-        return np.asarray(starts[real])
+    def _read_around(self, start: int, end: int, own_end: int | None = None) -> bytes:
+        """Take note of text that is not, or not only, a record's values."""
+        text = self.data[start:end]
+        self._other_text.append(text)
+        # A record without a core of its own belongs to the last DumpHead.
+        if b"DumpHead" in text and (heads := read_heads(text)):
+            self.budgets += heads
+            self._core = heads[-1].core_type, heads[-1].core
+        for line in _LAST_LINE.finditer(self.data, start, end):
+            last = line[0].rstrip()
+            if last.endswith(b"]") and line.start() + len(last) != own_end:
+                self._stray_ends.append(line.start() + len(last))
+        return text
 
-    def _gaps(self, starts: Array, ends: Array, asides: Array) -> tuple[Array, Array]:
-        """The spans of other text around and within clean records, if they can say anything."""
-        firsts, lasts = np.append(0, ends + 1), np.append(starts, len(self.data))
-        keep = lasts - firsts > 2
-        short = np.flatnonzero(keep & (lasts - firsts < 20))
-        keep[short] = ~self.stream.text.has(lasts[short] - 2, b"] ")  # Only a core's label.
-        firsts, lasts = np.append(firsts[keep], asides[:, 0]), np.append(lasts[keep], asides[:, 1])
-        order = np.argsort(firsts, kind="stable")
-        return firsts[order], lasts[order]
+    def _account_for_strays(self, unfinished: list[tuple[int, int, int]]) -> None:
+        """Report lists that have no header. After an unfinished record they mean interleaving.
 
-    def _read_gaps(self, firsts: Array, lasts: Array) -> Array:
-        """Set `other_text`. Every launch prints the same heads, so such gaps are taken once.
-
-        Returns:
-            For each DumpHead, the offset of the first one in a like gap.
+        `unfinished` holds the offsets of such a record, of the next one, and of its reach.
         """
-        text, heads = self.stream.text, self.stream.marks.heads
-        gap = np.searchsorted(lasts, heads, "right")
-        inside = heads >= np.append(firsts, len(self.data))[gap]
-        short = np.flatnonzero(np.bincount(gap[inside]))
-        short = short[(lasts - firsts)[short] < _SHORT_GAP]
-        shifts = np.zeros(len(firsts) + 1, np.intp)
-        shifts[short] = firsts[short] - firsts[short[text.first_alike(firsts[short], lasts[short])]]
-        new = shifts[:-1] == 0
-        self.other_text = text.join(firsts[new], lasts[new], b"\n")
-        if not new.all() and b"errcode:(" in self.other_text:  # It goes with the fault before it.
-            self.other_text = text.join(firsts, lasts, b"\n")
-        return np.asarray(heads - shifts[gap] * inside)
+        ends, explained, done = self._stray_ends, set(), 0
+        starts = [entry.start for entry in self.entries] if unfinished else []
+        for start, following, reach in unfinished:
+            late = ends[bisect_right(ends, max(following, done)) : bisect_right(ends, reach)]
+            if late:
+                explained.update(late)
+                first, done = bisect_right(starts, max(start, done)), late[-1]
+                for index in range(first, bisect_right(starts, done)):
+                    self._withdraw(index)
+        for end in ends:
+            if end not in explained and _FLOAT_END.search(self.data, max(0, end - 16), end):
+                self._lose(end, "values end here that belong to no header, so they were left out")
 
-    def _read_the_rest(self, starts: Array, ends: Array) -> dict[int, Entry]:
-        stream, entries = self.stream, {}
-        limits = np.append(starts[1:], len(self.data))
-        pending = np.flatnonzero(ends == UNKNOWN).tolist()
-        for index in track(pending, "Reading edited records") if pending else ():
-            start, limit = int(starts[index]), int(limits[index])
-            entry = read_entry(self.data, start, limit, stream.source, stream.plog, self.reading)
-            entries[start], ends[index] = entry, entry.end
-        if any(mentions(self.other_text, mark) for mark in MARKS):
-            entries.update(wrapped_entries(self.data, stream.source, self.reading))
-        return entries
-
-    def _name_cores(self, rows: Array, originals: Array) -> None:
-        """A record without a core of its own belongs to the last DumpHead."""
-        distinct = originals[originals == self.stream.marks.heads].tolist()
-        heads = {at: head for at in distinct if (head := read_head(self.data, at))}
-        if heads:
-            real, budgets = np.isin(originals, list(heads), kind="sort"), list(heads.values())
-            offsets, which = (
-                self.stream.marks.heads[real],
-                np.searchsorted(list(heads), originals[real]),
-            )
-            self.budgets = np.array(budgets)[which].tolist()
-            cores = np.array([UNKNOWN if head.core is None else head.core for head in budgets])
-            types = np.array([CORE_TYPES.index(head.core_type) for head in budgets])
-            unnamed = np.flatnonzero((rows["core"] == UNKNOWN) & (rows["order"] > offsets[0]))
-            last = which[np.searchsorted(offsets, rows["order"][unnamed]) - 1]
-            rows["core"][unnamed], rows["core_type"][unnamed] = cores[last], types[last]
-
-    def _check_strays(
-        self, rows: Array, starts: Array, ends: Array, entries: dict[int, Entry]
-    ) -> None:
-        """Report values that have no header. After an unfinished record they mean interleaving."""
-        claimed = {entry.end for entry in entries.values()}
-        strays = set()
-        if b"." in self.other_text and _FLOAT_END.search(self.other_text):
-            closings = np.array([found.end() - 1 for found in _FLOAT_END.finditer(self.data)])
-            for end in closings[~np.isin(closings, ends)].tolist():
-                line = self.data[self.data.rfind(b"\n", 0, end) + 1 : end]
-                if end not in claimed and not line.strip(_VALUE_CHARS):
-                    strays.add(end)
-        searched, doubtful = 0, []
-        for start in (start for start, entry in entries.items() if entry.unfinished):
-            index = int(np.searchsorted(starts, start))
-            if index + 1 == len(starts):
-                continue
-            first = max(searched, int(starts[index + 1]))
-            searched = (
-                int(starts[index + _REACH]) if index + _REACH < len(starts) else len(self.data)
-            )
-            own = set(ends[index : index + _REACH].tolist())
-            lines = _LAST_LINE.finditer(self.data, first, searched)
-            late = [line.end() - 1 for line in lines if line.end() - 1 not in own]
-            doubtful.append((start, searched, late))
-        all_late = sorted(end for *_, late in doubtful for end in late)
-        done = 0
-        for start, reach, _ in doubtful:
-            last = all_late[bisect_right(all_late, reach) - 1] if all_late else 0
-            if max(start, done) < last <= reach:
-                self._withdraw(rows, max(start + 1, done), last)
-                done = last
-        for end in sorted(strays - set(all_late)):
-            self._lose(end, "values end here that belong to no header, so they were left out")
-
-    def _withdraw(self, rows: Array, first: int, last: int) -> None:
-        """Make every value absent in the records whose headers lie between two offsets."""
-        chosen = slice(*np.searchsorted(rows["order"], [first, last]))
-        blanks: dict[int, Record] = {}
-        table = Table(rows[chosen], self.reading.templates)
-        for start, record in zip(rows["order"][chosen].tolist(), table, strict=True):
-            values = self.reading.padded(np.asarray(record.values)[:0], len(record.values))
-            blanks[start] = replace(record, values=values)
-            self._lose(
-                start,
-                f"{record.name}: its lines are mixed with another record's, and no prefix tells "
-                "them apart. Send each process's output to a file of its own",
-            )
-        rows[chosen] = self.reading.rows_of(blanks)
+    def _withdraw(self, index: int) -> None:
+        start, record, _ = self.entries[index]
+        nothing = self.reading.padded(np.asarray(record.values)[:0], len(record.values))
+        self.entries[index] = Entry(start, replace(record, values=nothing))
+        self._lose(
+            start,
+            f"{record.name}: its lines are mixed with another record's, and no prefix tells "
+            "them apart. Send each process's output to a file of its own",
+        )

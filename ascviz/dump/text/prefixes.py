@@ -1,9 +1,11 @@
 """What launchers, loggers and the plog put before each line."""
 
 import re
+from collections.abc import Iterable
 from functools import lru_cache
 
 _TIME = rb"(?:\d{4}[-/]\d\d[-/]\d\d[-T ])?\d\d:\d\d:\d\d(?:[.,]\d+)*(?:Z|[-+]\d\d:?\d\d)?"
+CLOCK = re.compile(_TIME)
 _WRITER = b"|".join(
     [
         rb"\[(?:[A-Za-z_]*(?i:rank|default|device|npu|worker)[ _]?\d+(?:/\d+)?)\]:?",  # torchrun
@@ -25,20 +27,18 @@ _PREFIX = re.compile(rb"%s(?:%s)?" % (_LAUNCHER, _PLOG))
 _LATE_PLOG = re.compile(rb"%s(?:.{0,300}?%s)?" % (_LAUNCHER, _PLOG))
 # The plog repeats the word before each line of values.
 PLOG_VALUES = re.compile(rb"DumpTensor(?: ?\(Part(\d{1,9})\):|: ?(?=[-\d\[]|nan|inf))")
-# From after the process id: the time, and what stands between that and a flat list.
-PLOG_LEAD = re.compile(rb",[^)]*+\):([-\d:.]++)(.*?DumpTensor: )(?=\[?[-\dni])")
 _HEADER = re.compile(rb"(?:\[AI[CV] Block \d+\] )?DumpTensor: ?[a-z_]+=")
-_CLOCK = re.compile(_TIME + rb"|\d+\.\d+|\d{8,}")
+_CHANGING = re.compile(_TIME + rb"|\d+\.\d+|\d{8,}")
 _LONGEST_PREFIX = 512
 
 
 @lru_cache(4096)
 def writer_name(prefix: bytes) -> bytes:
     """The part of a prefix that stays the same from line to line."""
-    return _CLOCK.sub(b"", prefix).strip(b" \t[]():|-")
+    return _CHANGING.sub(b"", prefix).strip(b" \t[]():|-")
 
 
-def prefix_in_use(data: bytes, suspects: list[int]) -> re.Pattern[bytes] | None:
+def prefix_in_use(data: bytes, suspects: Iterable[int]) -> re.Pattern[bytes] | None:
     """The pattern of this log's prefixes, or None if the headers at `suspects` have none.
 
     It matches any line, and its groups are the writer and the plog's process and thread.

@@ -5,13 +5,14 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from ...hardware import FORMATS, Format, ceil_div
+from ...hardware import ceil_div
 from ...wording import counted
-from ..codes import position_name
-from ..record import Record, with_absent
-from ..table import Reading
-from .headers import Entry, extents, known_format, whole_number
-from .numbers import read_any
+from ..codes import known_format, position_name
+from ..reading import Reading
+from ..record import Record
+from .entries import Entry, guess_format
+from .headers import extents, whole_number
+from .numbers import read_numbers
 
 MARKS = (b"=== [TPRINT", b"=== DumpTensor", b"0000 : ")
 
@@ -25,15 +26,15 @@ _CPU_START = re.compile(rb"0000 : (?<![^\n]0000 : )")
 _CPU_ROW = re.compile(rb"(\d{4,12}) : ((?:%s[ \t]*+)++)\r?(\n|\Z)" % _NUMBER)
 
 
-def wrapped_entries(data: bytes, source: str, reading: Reading) -> Iterator[tuple[int, Entry]]:
-    """Each tensor in one of these forms, with its offset."""
+def wrapped_entries(data: bytes, source: str, reading: Reading) -> Iterator[Entry]:
+    """Each tensor in one of these forms."""
     banners = list(_BANNER.finditer(data))
     for index, banner in enumerate(banners):
         limit = banners[index + 1].start() if index + 1 < len(banners) else len(data)
-        yield banner.start(), _under_banner(data, banner, limit, source, reading)
+        yield _under_banner(data, banner, limit, source, reading)
     for start in _CPU_START.finditer(data):
         if entry := _cpu_rows(data, start.start(), source):
-            yield start.start(), entry
+            yield entry
 
 
 def _field(title: str, pattern: str) -> str | None:
@@ -42,7 +43,7 @@ def _field(title: str, pattern: str) -> str | None:
 
 
 @dataclass
-class _Listing:
+class _Rows:
     """The rows under a banner. `shapes` holds each "<kind> Shape: [...]" by its kind."""
 
     size: int | None
@@ -66,7 +67,7 @@ class _Listing:
         return ceil_div(self.size or len(self.tokens), self.width), self.width
 
 
-def _read_rows(data: bytes, listing: _Listing, limit: int) -> None:
+def _read_rows(data: bytes, listing: _Rows, limit: int) -> None:
     tokens, wanted, first_line = listing.tokens, listing.size, b""
     for line in _LINE.finditer(data, listing.end, limit):
         if not tokens:
@@ -106,12 +107,12 @@ def _under_banner(
     data: bytes, banner: re.Match[bytes], limit: int, source: str, reading: Reading
 ) -> Entry:
     title = banner[1].decode(errors="replace")
-    listing = _Listing(whole_number(_field(title, r"dumpSize=(\d+)")), banner.end())
+    listing = _Rows(whole_number(_field(title, r"dumpSize=(\d+)")), banner.end())
     _read_rows(data, listing, limit)
     tokens, shape = listing.tokens, listing.shape
     size = listing.size or (math.prod(shape) if shape else None)
-    format = known_format(_field(title, r"(?:Data Type: |dtype=)(\w+)")) or _guess(tokens)
-    values = with_absent(*read_any(b",".join(tokens), format))[: len(tokens)]
+    format = known_format(_field(title, r"(?:Data Type: |dtype=)(\w+)")) or guess_format(b",".join(tokens))
+    values = read_numbers(b",".join(tokens), format)[: len(tokens)]
     position = _field(title, r"TileType: (\w+)") or _field(title, r"\b(GM|UB|L1|L0C)\b")
     position = position or ("GM" if "GlobalTensor" in title else None)
     record = Record(
@@ -125,14 +126,9 @@ def _under_banner(
         decimals=None if format.is_integer else max(map(_decimals, tokens[:256]), default=0),
     )
     if not record.absent.any():
-        return Entry(record, listing.end)
+        return Entry(banner.start(), record)
     present = counted(int((~record.absent).sum()), "value")
-    return Entry(record, listing.end, f"{record.name}: only {present} could be read")
-
-
-def _guess(tokens: list[bytes]) -> Format:
-    whole = all(token.lstrip(b"-").isdigit() for token in tokens if token != b"?")
-    return FORMATS["int64" if whole else "float32"]
+    return Entry(banner.start(), record, f"only {present} could be read")
 
 
 def _cpu_rows(data: bytes, start: int, source: str) -> Entry | None:
@@ -149,8 +145,8 @@ def _cpu_rows(data: bytes, start: int, source: str) -> Entry | None:
             tokens[-1], loss = b"?", "its last value may be cut off"
     if not tokens:
         return None
-    format = _guess(tokens)
-    values = with_absent(*read_any(b",".join(tokens), format))
+    format = guess_format(b",".join(tokens))
+    values = read_numbers(b",".join(tokens), format)
     digits = None if format.is_integer else 6
     record = Record(values, layout="ND", source=source, digits=digits)
-    return Entry(record, end, loss and f"{record.name}: {loss}")
+    return Entry(start, record, loss)
