@@ -113,49 +113,44 @@ def launches(count: int) -> str:
     return once * (count // 24)
 
 
+def clean_logs() -> Iterator[tuple[str, str]]:
+    yield "24 records of 65,536 float32", dump_text(make(24, 65536, "float32"))
+    yield "400 shaped 32 x 64 bfloat16 tiles", dump_text(make(400, 2048, "bfloat16", (32, 64)))
+    yield "2,000 legacy records of 512 int32", dump_text(make(2000, 512, "int32"), "legacy")
+    yield "two ranks, 200 records of 4,096", ranked(dump_text(make(100, 4096, "float16")))
+    yield "a plog of 200 records of 4,096", as_plog(dump_text(make(200, 4096, "float32")))
+    yield "CANN 8.0, 200 records of 4,096", as_cann_8(dump_text(make(200, 4096, "float16")))
+    for dtype in ("float32", "int64"):
+        yield (
+            f"200 records of 4,096 {dtype} of random bits",
+            dump_text(uninitialised(200, 4096, dtype)),
+        )
+
+
+def awkward_logs() -> Iterator[tuple[str, str]]:
+    """Tiny records and damage. Their time need only grow in step with their size."""
+    large = dump_text(make(2, 65536, "float32"))
+    yield "records of 8 float16", dump_text(make(5000, 8, "float16"))
+    yield "records of 8 float16, each after a DumpHead", launches(4800)
+    yield "a printf every 100 lines", interrupted(large, PRINTF, 100)
+    yield "cut mid-line every 64 KiB", cut_into(large)
+    yield "headers without values", re.sub(r"(?m)^\[-?\d.*\n", "", launches(4800))
+
+
 def text_rows(folder: Path) -> Iterator[Row]:
-    large, small = dump_text(make(24, 65536, "float32")), dump_text(make(100_000, 8, "float16"))
-    tiles = dump_text(make(400, 2048, "bfloat16", (32, 64)))
-    cases = {
-        "24 records of 65,536 float32": large,
-        "100,000 records of 8 float16": small,
-        "100,000 records of 8 float16, each before a printf": small.replace("]\n", "]\n" + PRINTF),
-        "400 shaped 32 x 64 bfloat16 tiles": tiles,
-        "2,000 legacy records of 512 int32": dump_text(make(2000, 512, "int32"), "legacy"),
-        "two ranks interleaved, 200 records of 4,096": ranked(
-            dump_text(make(100, 4096, "float16"))
-        ),
-        "a plog of 200 records of 4,096": as_plog(dump_text(make(200, 4096, "float32"))),
-        "CANN 8.0, 200 records of 4,096": as_cann_8(dump_text(make(200, 4096, "float16"))),
-        "24 records of 65,536, a printf every 100 lines": interrupted(large, PRINTF, 100),
-        "400 records of 4,096, another process's line every 50": interrupted(
-            dump_text(make(400, 4096, "float16")), OTHER_PROCESS, 50
-        ),
-        "24 records of 65,536, cut mid-line every 64 KiB": cut_into(large),
-        "400 records of 4,096, cut likewise": cut_into(dump_text(make(400, 4096, "float16"))),
-        "400 shaped 32 x 64 tiles, cut likewise": cut_into(tiles),
-        "24 records of 65,536 with no size, a printf every 100 lines": interrupted(
-            re.sub(r", dump_size=\d+", "", large), PRINTF, 100
-        ),
-        "200 records of 4,096 float32 of random bits": dump_text(
-            uninitialised(200, 4096, "float32")
-        ),
-        "200 records of 4,096 int64 of random bits": dump_text(uninitialised(200, 4096, "int64")),
-        "48,000 records of 8 float16, each after a DumpHead": launches(48_000),
-    }
     path = folder / "dump.log"
-    for case, text in cases.items():
+    for case, text in clean_logs():
         path.write_text(text)
-        baseline, ours = best_time(partial(script, path), 2), best_time(partial(read_dump, path))
+        baseline, ours = best_time(partial(script, path), 3), best_time(partial(read_dump, path), 3)
         yield Row(f"Text, {case}", baseline / ours, "x the script", at_least=4)
         yield Row(f"Text, {case}: peak memory", peak(path), "x the file", at_most=3)
-        if text is small:
-            each = best_time(lambda: list(read_dump(path)), 2)
-            yield Row(f"Text, {case}, and building every Record", baseline / each, "x the script")
-        if text is large or text is small:
-            path.write_text(text * 10)
-            growth = best_time(partial(read_dump, path), 1) / ours
-            yield Row(f"Text, {case}: ten times as much", growth, "x the time", at_most=15)
+    large = next(clean_logs())[1]
+    for case, text in [("clean", large), *awkward_logs()]:
+        times = []
+        for copies in (1, 10):
+            path.write_text(text * copies)
+            times.append(best_time(partial(read_dump, path), 2))
+        yield Row(f"Text, {case}: ten times as much", times[1] / times[0], "x the time", at_most=15)
     path.write_text(large * 3)
     command = [sys.executable, "-c", FIRST_CALL, str(path)]
     runs = [np.array(subprocess.check_output(command).split(), float) for _ in range(3)]

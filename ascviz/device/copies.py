@@ -3,6 +3,7 @@
 from ..errors import AscvizError, check_int
 from ..hardware.support import find_support
 from .bounds import BLOCK_BYTES
+from .machine import device_of
 from .memory import Pointer, check_pointer
 
 
@@ -17,7 +18,7 @@ def DataCopy(dst: Pointer, src: Pointer, count: int) -> None:
     _check_pair(dst, src)
     left_out = check_int("count", count, 0) % (BLOCK_BYTES // src.format.nbytes(1))
     if left_out:
-        src.memory.device.note(
+        device_of(src).note(
             f"DataCopy to {dst.region.name!r} moves whole 32-byte blocks, so it left out the last "
             f"{left_out} of {count} elements. DataCopyPad copies them all."
         )
@@ -46,8 +47,8 @@ def DataCopyPad(
 
 
 def _check_pair(dst: Pointer, src: Pointer) -> None:
-    device = check_pointer("dst", dst).memory.device
-    if check_pointer("src", src).memory.device is not device:
+    device = device_of(check_pointer("dst", dst))
+    if device_of(check_pointer("src", src)) is not device:
         raise AscvizError("dst and src belong to different devices. Make both from one Device.")
     if dst.format is not src.format:
         raise AscvizError(

@@ -2,6 +2,7 @@
 
 from ..dump import Record
 from ..errors import AscvizError, check_int
+from .machine import device_of
 from .memory import Pointer, check_pointer, check_shape
 from .printer import owner
 
@@ -61,9 +62,9 @@ def _asc_dump(position: str, pointer: Pointer, desc: int, dump_size: int) -> Non
             f"asc_dump_{_CALLS[position]} prints {position}, but this pointer is into "
             f"{memory.position}. {remedy}"
         )
-    if memory.device.chip.arch.npu_arch not in _ARCHS_WITH_ASC_DUMP:
+    if (chip := device_of(pointer).chip).arch.npu_arch not in _ARCHS_WITH_ASC_DUMP:
         raise AscvizError(
-            f"asc_dump exists on the 910B, 910C and 950, not on {memory.device.chip}. "
+            f"asc_dump exists on the 910B, 910C and 950, not on {chip}. "
             "Use DumpTensor, which takes the same arguments."
         )
     emit(pointer, desc, dump_size, None)
@@ -71,7 +72,7 @@ def _asc_dump(position: str, pointer: Pointer, desc: int, dump_size: int) -> Non
 
 def emit(pointer: Pointer, desc: int, dump_size: int, shape: tuple[int, ...] | None) -> bool:
     """Make one dump call on the current core, and say if it left a record."""
-    device, position = pointer.memory.device, pointer.memory.position
+    device, position = device_of(pointer), pointer.memory.position
     if not device.printer.is_on(device.ascendc_dump):
         return False
     desc = check_int("desc, a uint32,", desc, 0, UINT32_MAX)

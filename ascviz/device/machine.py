@@ -278,6 +278,11 @@ class Device:
         return f"<Device {self.chip}: {', '.join(self._tensors) or 'no tensors'}>"
 
 
+def device_of(pointer: Pointer) -> Device:
+    assert isinstance(pointer.memory.guard, Device)
+    return pointer.memory.guard
+
+
 def _missing_switches(oom: bool) -> tuple[str, ...]:
     steps = {
         'compile with ACL_OP_DEBUG_OPTION set to "oom"': oom,

@@ -12,7 +12,7 @@ from ..hardware import Array, as_array, bits_of
 from ..schedule import choose_seed
 from ..sim import Job, Launch, check_kernel
 from .bounds import MemoryMap, OutOfBoundsError
-from .machine import Device, Run
+from .machine import Device, Run, device_of
 from .memory import Pointer, check_format, check_pointer
 from .walk import DumpCalls, Site, Tensors, Walk
 
@@ -141,7 +141,7 @@ def _launch(
         raise AscvizError(
             f"No core in cores has work in this matmul. Choose from {launch.schedule.cores}."
         )
-    device = c.memory.device
+    device = device_of(c)
     if calls.memories and not device.printer.is_on(device.ascendc_dump):
         # The kernel keeps one call, so that the notes say why nothing was printed.
         calls = replace(calls, memories={"GM"})
@@ -196,7 +196,7 @@ def _from_tensors(
 ) -> tuple[Job, Tensors]:
     left, right, c = check_pointer("a", a), check_pointer("b", b), check_pointer("out", out)
     added = None if bias is None else check_pointer("bias", bias)
-    device = c.memory.device
+    device = device_of(c)
     if c.memory.position != "GM" or any(
         p and p.memory is not c.memory for p in (left, right, added)
     ):

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from math import prod
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -11,14 +11,17 @@ from ..errors import AscvizError, check_int
 from ..hardware import Array, Format, FormatLike, as_array, cast, get_format
 from .bounds import Region
 
-if TYPE_CHECKING:
-    from .machine import Device
-
 MAX_OFFSET = 2**48
 MAX_GM_BYTES = 2**32
 # Global memory is mapped in large pages, so an overrun of the last tensor goes unnoticed too.
 GM_MARGIN = 2**21
 GM_START = 0x12C0_C000_0000
+
+
+class Guard(Protocol):
+    """Whoever decides what becomes of an access outside its tensor: the device."""
+
+    def judge(self, pointer: "Pointer", kind: str, stop: int, scalar: bool) -> None: ...
 
 
 class Memory:
@@ -27,8 +30,8 @@ class Memory:
     `capacity` is in bytes. GM grows as it is filled, with mapped memory on both sides.
     """
 
-    def __init__(self, device: "Device", position: str, name: str, capacity: int) -> None:
-        self.device, self.position, self.name, self.capacity = device, position, name, capacity
+    def __init__(self, guard: Guard, position: str, name: str, capacity: int) -> None:
+        self.guard, self.position, self.name, self.capacity = guard, position, name, capacity
         self.regions: list[Region] = []
         self._first, self._margin = (GM_START, GM_MARGIN) if position == "GM" else (0, 0)
         self._used = 0
@@ -155,7 +158,7 @@ class Pointer:
         stop = self.address + ((rows - 1) * step + cols) * dtype.itemsize
         # An access that stays inside its tensor never looks at the options.
         if self.address < region.start or stop > region.stop or not region.registered:
-            self.memory.device.judge(self, kind, stop, scalar)
+            self.memory.guard.judge(self, kind, stop, scalar)
         return self.memory.window(self.address, dtype, rows, cols, step)
 
     def __repr__(self) -> str:

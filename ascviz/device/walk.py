@@ -11,7 +11,7 @@ from ..progress import track
 from ..schedule import Block, Partial, run_indices
 from ..sim import Job, Summation, accumulate, check_bias, partial_sums
 from .dumps import emit
-from .machine import Core
+from .machine import Core, device_of
 from .memory import Pointer
 
 DESCS = {"A": 1, "B": 2, "L0C": 3, "C": 4}
@@ -70,7 +70,7 @@ class Walk:
     ) -> None:
         self.job, self.launch, self.forgets, self.calls = job, job.launch, forgets, calls
         self.a, self.b, self.bias, self.c = tensors
-        self.device, self.seeds = self.c.memory.device, np.array([seed], np.uint64)
+        self.device, self.seeds = device_of(self.c), np.array([seed], np.uint64)
         # A step holds whole groups of products, so that stopping after one changes no bits.
         self.base_k = align(self.launch.tiling.base_k, self.launch.adder.group)
         self.sites: list[Site] = []

@@ -1,13 +1,15 @@
-"""Dump records, their text and binary forms, and tensor files."""
+"""Dump records, their text and binary forms, and what can be made of them."""
 
 from .binary import is_legacy, is_ring, read_legacy, read_ring
 from .budget import BUFFERS, Collector, buffer_size, record_cost
 from .codes import DTYPE_CODES
 from .findings import Finding
-from .model import Budget, Damage, Dropped, Dump, Fault, Printf
-from .record import Record, absent_cells, core_name, padded_to, with_absent
-from .stitching import Stitched, Tile, locate, stitch
+from .locating import locate
+from .model import Dump
+from .notices import Budget, Damage, Dropped, Fault, Printf
 from .reading import Reading
+from .record import Record, absent_cells, core_name, padded_to, with_absent
+from .stitching import Gap, PlacedTile, Stitched, stitch
 from .text import read_text
 from .tree import TREE_FILE, read_tree
 from .write import dump_text, legacy_bytes, ring_files, write_dump
@@ -23,11 +25,12 @@ __all__ = [
     "Dump",
     "Fault",
     "Finding",
+    "Gap",
+    "PlacedTile",
     "Printf",
     "Reading",
     "Record",
     "Stitched",
-    "Tile",
     "absent_cells",
     "buffer_size",
     "core_name",

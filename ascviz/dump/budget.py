@@ -6,7 +6,8 @@ from dataclasses import replace
 from ..errors import check_choice, check_int
 from ..hardware import align
 from . import codes
-from .model import Budget, Dropped, Dump, Printf
+from .model import Dump
+from .notices import Budget, Dropped, Printf
 from .record import Record
 
 BUFFERS = ("legacy", "ring")

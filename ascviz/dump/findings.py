@@ -1,7 +1,7 @@
 """What users trip over in a dump, explained."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from hashlib import blake2b
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from ..hardware import to_float64
 from ..wording import counted, first_few
-from .model import Dump, Fault
+from .notices import Budget, Damage, Dropped, Fault, Printf
 from .record import Record
 
 _INVISIBLE = {"AIC": ("UB",), "AIV": ("L1", "L0A", "L0B", "L0C", "BIAS", "FIXBUF")}
@@ -36,32 +36,33 @@ class Finding:
         return self.message
 
 
-def find(dump: Dump) -> tuple[Finding, ...]:
-    """All findings, the gravest first."""
-    found = [*_errors(dump), *_losses(dump), *_contents(dump), *_repeats(dump)]
-    if not len(dump) and not dump.dropped:
-        found.append(Finding("no-records", _why_empty(dump)))
-    if dump.skipped:
-        files = first_few([f"{name} ({why.rstrip('.')})" for name, why in dump.skipped], "; ")
-        found.append(Finding("skipped", f"Not read: {files}."))
-    return tuple(found)
-
-
-def _about(dump: Dump, kind: str, indices: list[int], message: str) -> Iterator[Finding]:
+def _about(
+    records: Sequence[Record], kind: str, indices: list[int], message: str
+) -> Iterator[Finding]:
     if indices:
         others = len(indices) - 1
-        which = dump[indices[0]].name + (f" and {others:,} more" if others else "")
+        which = records[indices[0]].name + (f" and {others:,} more" if others else "")
         yield Finding(kind, message.format(which), tuple(indices))
 
 
-def _errors(dump: Dump) -> Iterator[Finding]:
+def failures(faults: Sequence[Fault], prints: Sequence[Printf]) -> Iterator[Finding]:
     by_cause: dict[str, list[Fault]] = defaultdict(list)
-    for fault in dump.faults:
-        by_cause[fault.text].append(fault)
-    for text, faults in by_cause.items():
+    for fault in faults:
+        if fault.kind == "tiling":
+            yield Finding("fault", _tiling_failure(fault))
+        elif fault.kind == "unknown":
+            said = f': "{fault.text}"' if fault.text else "."
+            yield Finding(
+                "fault",
+                f"The log reports an internal error (EZ9999){said} The tag is generic, and does "
+                "not show that a kernel ran: look for the first ERROR in the plog.",
+            )
+        else:
+            by_cause[fault.text].append(fault)
+    for text, alike in by_cause.items():
         places = [
             f"block {fault.block}" if fault.block is not None else f"physical core {fault.core}"
-            for fault in faults
+            for fault in alike
             if fault.block is not None or fault.core is not None
         ]
         where = f" on {first_few(list(dict.fromkeys(places)))}" if places else ""
@@ -69,24 +70,37 @@ def _errors(dump: Dump) -> Iterator[Finding]:
             advice = "A copy went outside valid memory: check offsets, and the tail tile's size."
         elif "trap" in text:
             advice = "That is a hang or a failed assert, or probably an oom build's bounds check."
+        elif text:
+            advice = "That is the hardware's own account."
         else:
-            advice = "The tag itself is generic: look for errorStr in the plog."
+            advice = "The cause is not in this log: look for errorStr in the plog."
         said = f': "{text}"' if text else "."
         yield Finding(
             "fault",
             f"The log reports a kernel fault (EZ9999){where}{said} {advice} "
             "Later dumps of that core may be missing.",
         )
-    if asserts := [each.text.strip() for each in dump.prints if "[ASSERT]" in each.text]:
+    if asserts := [each.text.strip() for each in prints if "[ASSERT]" in each.text]:
         yield Finding("assert", f"An assert stopped the kernel: {asserts[0]}")
 
 
-def _losses(dump: Dump) -> Iterator[Finding]:
-    if dump.damage:
-        more = len(dump.damage) - 1
+def _tiling_failure(fault: Fault) -> str:
+    operator = f" for {fault.operator}" if fault.operator else ""
+    return (
+        f'Tiling failed on the host{operator}, so no kernel ran for that call: "{fault.text}" '
+        "Check the shapes, types and attributes against what its tiling function accepts. "
+        "The plog's first ERROR names the check."
+    )
+
+
+def losses(
+    damage: Sequence[Damage], budgets: Sequence[Budget], dropped: Sequence[Dropped]
+) -> Iterator[Finding]:
+    if damage:
+        more = len(damage) - 1
         rest = f" See .damage for {counted(more, 'more place')}." if more else ""
-        yield Finding("damage", f"Not everything could be read. {dump.damage[0]}{rest}")
-    if full := [budget for budget in dump.budgets if budget.overflowed]:
+        yield Finding("damage", f"Not everything could be read. {damage[0]}{rest}")
+    if full := [budget for budget in budgets if budget.overflowed]:
         names = first_few(list(dict.fromkeys(budget.name for budget in full)))
         rule = (
             "All of a core's output, headers and printf included, must fit in it."
@@ -98,14 +112,15 @@ def _losses(dump: Dump) -> Iterator[Finding]:
             f"The {full[0].size:,} B dump buffer overflowed on {names}. {rule} Later, smaller "
             "records still appear, so occurrence numbers may skip iterations.",
         )
-    if dump.dropped:
-        calls = counted(len(dump.dropped), "dump call")
-        yield Finding("dropped", f"{calls} left no record. The first is {dump.dropped[0]}")
+    if dropped:
+        calls = counted(len(dropped), "dump call")
+        yield Finding("dropped", f"{calls} left no record. The first is {dropped[0]}")
 
 
-def _contents(dump: Dump) -> Iterator[Finding]:
+def oddities(records: Sequence[Record]) -> Iterator[Finding]:
+    """Values that are unlikely to be what the kernel meant."""
     unseen, zero, special = [], [], []
-    for index, record in enumerate(dump):
+    for index, record in enumerate(records):
         if record.position in _INVISIBLE.get(record.core_type or "", ()):
             unseen.append(index)
         values = _present(record)
@@ -114,7 +129,7 @@ def _contents(dump: Dump) -> Iterator[Finding]:
         elif not np.isfinite(values).all():
             special.append(index)
     yield from _about(
-        dump,
+        records,
         "wrong-core",
         unseen,
         "The core cannot see the memory of {}: UB belongs to vector cores, L1 and L0 to cube "
@@ -122,19 +137,20 @@ def _contents(dump: Dump) -> Iterator[Finding]:
         "core dumps.",
     )
     yield from _about(
-        dump,
+        records,
         "non-finite",
         special,
         "There is inf or NaN in {}. Look for an overflow, or memory that was never written, "
         "in the earliest such record.",
     )
     yield from _about(
-        dump,
+        records,
         "all-zero",
         zero,
         "Every value is zero in {}. The dump may come before the copy or Mmad that fills the "
         "buffer, or point at another one. In text, values below 5e-7 also print as zero.",
     )
+    yield from _repeats(records)
 
 
 def _present(record: Record) -> np.ndarray:
@@ -144,11 +160,11 @@ def _present(record: Record) -> np.ndarray:
     return to_float64(values) if values.dtype.names else values
 
 
-def _repeats(dump: Dump) -> Iterator[Finding]:
+def _repeats(records: Sequence[Record]) -> Iterator[Finding]:
     """Equal tiles where they should differ. Cores rightly share operands in GM, L1, L0A and L0B."""
     first: dict[tuple[object, ...], int] = {}
     pairs = []
-    for index, record in enumerate(dump):
+    for index, record in enumerate(records):
         if record.position not in ("L0C", "UB", "GM") or len(record.values) < _MIN_REPEAT:
             continue
         data = _present(record).tobytes()
@@ -156,11 +172,11 @@ def _repeats(dump: Dump) -> Iterator[Finding]:
             continue  # One constant, as in tests with all-ones inputs.
         key = record.source, record.position, record.desc, blake2b(data).digest()
         original = first.setdefault(key, index)
-        same_memory = record.position == "GM" and record.addr == dump[original].addr
+        same_memory = record.position == "GM" and record.addr == records[original].addr
         if original != index and not same_memory:
             pairs.append((original, index))
     if pairs:
-        earlier, later = (dump[index].name for index in pairs[0])
+        earlier, later = (records[index].name for index in pairs[0])
         more = f" {counted(len(pairs) - 1, 'more record')} likewise." if len(pairs) > 1 else ""
         yield Finding(
             "repeat",
@@ -170,13 +186,23 @@ def _repeats(dump: Dump) -> Iterator[Finding]:
         )
 
 
-def _why_empty(dump: Dump) -> str:
-    if dump.faults or any("[ASSERT]" in each.text for each in dump.prints):
-        return "There are no tensor records: the kernel may have stopped before its first dump."
-    if any(budget.overflowed for budget in dump.budgets):
-        return "There are no tensor records: they did not fit the buffer. Dump fewer elements."
-    return (
-        "There are no tensor records. Check that the kernel defines ASCENDC_DUMP 1 and reaches "
-        "the call on a core that sees that memory, and that the host synchronises before it exits. "
-        "From CANN 9, a record over 32,576 B is dropped silently unless the ring is enlarged."
-    )
+def no_records(stopped: bool, faults: Sequence[Fault], budgets: Sequence[Budget]) -> Finding:
+    if faults and all(fault.kind == "tiling" for fault in faults):
+        why = ", since the kernel was not launched."
+    elif stopped:
+        why = ": the run may have stopped before its first dump."
+    elif any(budget.overflowed for budget in budgets):
+        why = ": they did not fit the buffer. Dump fewer elements."
+    else:
+        why = (
+            ". Check that the kernel defines ASCENDC_DUMP 1 and reaches the call on a core that "
+            "sees that memory, and that the host synchronises before it exits. From CANN 9, a "
+            "record over 32,576 B is dropped silently unless the ring is enlarged."
+        )
+    return Finding("no-records", f"There are no tensor records{why}")
+
+
+def skipped_files(skipped: Sequence[tuple[str, str]]) -> Iterator[Finding]:
+    if skipped:
+        files = first_few([f"{name} ({why.rstrip('.')})" for name, why in skipped], "; ")
+        yield Finding("skipped", f"Not read: {files}.")

@@ -4,99 +4,15 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property
 from numbers import Integral
-from typing import TYPE_CHECKING, Any, overload
+from typing import Any, overload
 
-from ..errors import AscvizError
+from ..errors import Argument, AscvizError
 from ..result import Result
 from ..wording import counted
 from .codes import position_name
-from .record import Record, core_name
-
-if TYPE_CHECKING:
-    from .findings import Finding
-
-
-@dataclass(frozen=True)
-class Budget:
-    """How full one core's dump buffer got.
-
-    Attributes:
-        kind: "legacy", where all of a launch must fit, or "ring", where each record must.
-        size: The buffer's bytes.
-        used: Bytes taken, headers included. For a ring, by the largest record that fitted.
-        overflowed: Whether anything was dropped for lack of space.
-    """
-
-    core: int | None
-    core_type: str | None
-    kind: str
-    size: int
-    used: int
-    overflowed: bool = False
-
-    @property
-    def name(self) -> str:
-        return core_name(self.core_type, self.core)
-
-
-@dataclass(frozen=True)
-class Dropped:
-    """A dump call that left no record. Only a simulation knows these; a device does not say."""
-
-    desc: int | None
-    position: str | None
-    core: int | None
-    core_type: str | None
-    nbytes: int
-    reason: str
-
-    def __str__(self) -> str:
-        core = core_name(self.core_type, self.core)
-        return f"desc {self.desc} ({self.position}) on {core}: {self.reason}"
-
-
-@dataclass(frozen=True)
-class Printf:
-    """Text from a kernel's printf or assert, written after `after` records of the dump."""
-
-    text: str
-    core: int | None = 0
-    core_type: str | None = "AIC"
-    after: int = 0
-
-
-@dataclass(frozen=True)
-class Damage:
-    """Something that could not be read: where ("line 12", "byte 4096") and what was lost."""
-
-    where: str
-    what: str
-
-    def __str__(self) -> str:
-        return f"{self.where}: {self.what}"
-
-
-@dataclass(frozen=True)
-class Fault:
-    """A failure that the log reports, usually under the tag EZ9999.
-
-    Attributes:
-        kind: "aicore" or "aivec" for an AI Core exception, or None if the log does not say which.
-            "tiling" if the host could not tile, and "unknown" if the log does not say where.
-        code: The hardware's error code.
-        core: The physical core.
-        block: The logical block, and `sub_block` the vector core within it.
-        text: The runtime's description of the cause.
-        operator: The operator whose tiling failed.
-    """
-
-    kind: str | None = None
-    code: int | None = None
-    core: int | None = None
-    block: int | None = None
-    sub_block: int | None = None
-    text: str = ""
-    operator: str = ""
+from .findings import Finding, failures, losses, no_records, oddities, skipped_files
+from .notices import Budget, Damage, Dropped, Fault, Printf
+from .record import Record
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -140,7 +56,8 @@ class Dump(Result, Sequence[Record]):
         if isinstance(index, slice):
             return self._with(self.records[index])
         if not isinstance(index, Integral):
-            raise AscvizError(f"A dump is indexed by number, not {index!r}. Try .select(desc=...).")
+            select = Argument("select", python=".select(desc=...)")
+            raise AscvizError(f"A dump is indexed by number, not {index!r}. Try ", select, ".")
         if not -len(self) <= index < len(self):
             raise _NoSuchRecordError(f"There is no record {index}. {self.summary}")
         return self.records[index]
@@ -179,11 +96,14 @@ class Dump(Result, Sequence[Record]):
         return replace(self, records=records, prints=())
 
     @cached_property
-    def findings(self) -> tuple["Finding", ...]:
-        """What users trip over in this dump, each with its explanation."""
-        from .findings import find
-
-        return find(self)
+    def findings(self) -> tuple[Finding, ...]:
+        """What users trip over in this dump, each with its explanation, the gravest first."""
+        found = [*failures(self.faults, self.prints)]
+        stopped = bool(found)
+        found += [*losses(self.damage, self.budgets, self.dropped), *oddities(self.records)]
+        if not len(self) and not self.dropped:
+            found.append(no_records(stopped, self.faults, self.budgets))
+        return (*found, *skipped_files(self.skipped))
 
     @property
     def _counted(self) -> str:

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..hardware import Array
-from .model import Budget, Damage, Dump, Fault, Printf
+from .model import Dump
+from .notices import Budget, Damage, Fault, Printf
 from .record import MAX_ABSENT, Record, absent_cells, padded_to, with_absent
 from .table import CORE_TYPES, ROW, UNKNOWN, Table, joined
 

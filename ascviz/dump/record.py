@@ -56,6 +56,16 @@ def padded_to(values: Array, length: int) -> Array:
     return with_absent(data, absent)
 
 
+def _folded(values: Array, order: Layout, stored: tuple[int, int], kept: tuple[int, int]) -> Array:
+    """The top left corner of the matrix that `values` store."""
+    memory = padded_to(values, math.prod(order.padded_shape(*stored)))
+    corner = np.s_[: kept[0], : kept[1]]
+    data = order.fold(np.asarray(memory), *stored)[corner]
+    if not np.ma.isMaskedArray(memory):
+        return data
+    return with_absent(data, order.fold(absent_cells(memory), *stored)[corner].copy())
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Record(Result):
     """The output of one asc_dump or DumpTensor call. What the source does not say is None.
@@ -148,10 +158,13 @@ class Record(Result):
         *,
         chip: ChipLike | None = None,
         padded: bool = False,
+        leading: bool = False,
     ) -> Array:
         """Fold the values into the matrix that they store.
 
-        Cells that the record does not reach are masked. Values past the matrix are ignored.
+        Cells that the record does not reach are masked. A matrix smaller than the record would
+        mostly come out scrambled, so it is refused, unless the record states its own shape: then
+        it is the top left corner.
 
         Args:
             rows: Rows of the tile as the kernel stored it. No dump states this, unless the call
@@ -161,31 +174,60 @@ class Record(Result):
                 UB, and the chip's for L0A and L0B.
             chip: Decides the layout of L0A.
             padded: Keep the padding that fills the last fractals.
+            leading: The matrix is stored at the record's start, and later values are not of it.
         """
         order = self.memory_layout(layout, chip)
-        rows, cols = self.extent(rows, cols, layout)
-        height, width = order.padded_shape(rows, cols)
-        memory = padded_to(self.values, height * width)
-        window = np.s_[:, :] if padded else np.s_[:rows, :cols]
-        data = order.fold(np.asarray(memory), rows, cols)[window]
-        if not np.ma.isMaskedArray(memory):
-            return data
-        return with_absent(data, order.fold(absent_cells(memory), rows, cols)[window].copy())
+        shape = self.extent(rows, cols, layout)
+        stored = shape if leading else self._stored_shape(shape, order)
+        return _folded(self.values, order, stored, order.padded_shape(*shape) if padded else shape)
 
     def matrix_error_bounds(
-        self, rows: int | None = None, cols: int | None = None, layout: str | None = None
+        self,
+        rows: int | None = None,
+        cols: int | None = None,
+        layout: str | None = None,
+        *,
+        chip: ChipLike | None = None,
     ) -> NDArray[np.float64]:
         """`error_bounds`, folded as `matrix` folds the values."""
-        order = self.memory_layout(layout)
-        rows, cols = self.extent(rows, cols, layout)
-        memory = padded_to(self.error_bounds(), math.prod(order.padded_shape(rows, cols)))
-        return order.fold(np.asarray(memory), rows, cols)[:rows, :cols]
+        order, shape = self.memory_layout(layout, chip), self.extent(rows, cols, layout)
+        stored = self._stored_shape(shape, order)
+        return np.asarray(_folded(self.error_bounds(), order, stored, shape))
+
+    def _stored_shape(self, shape: tuple[int, int], order: Layout) -> tuple[int, int]:
+        """The shape of the whole tile, of which `shape` is asked for."""
+        height, width = order.padded_shape(*shape)
+        if len(self.values) <= align(height * width, self.format.c0):
+            return shape
+        if self.shape and len(self.shape) > 1 and math.prod(self.shape) >= len(self.values):
+            stated = math.prod(self.shape[:-1]), self.shape[-1]
+            if stated[0] >= shape[0] and stated[1] >= shape[1]:
+                return stated
+        # The first strip of fractals lies at the start, whatever the size of the tile.
+        by_columns = order.name in ("NZ", "DN")
+        if (width == order.fractal_cols) if by_columns else (height == order.fractal_rows):
+            return shape
+        wider, taller = (
+            self._completed(shape[0], None, order),
+            self._completed(None, shape[1], order),
+        )
+        raise AscvizError(
+            f"{self.name} has {len(self.values):,} values, more than a {shape[0]} x {shape[1]} "
+            "matrix holds, so they may fold wrongly. Give the shape of the whole tile as the "
+            f"kernel stored it, such as {wider[0]} x {wider[1]} or {taller[0]} x {taller[1]}. If "
+            "the record runs on past the tile, call its .matrix with leading=True."
+        )
 
     def extent(
-        self, rows: int | None = None, cols: int | None = None, layout: str | None = None
+        self,
+        rows: int | None = None,
+        cols: int | None = None,
+        layout: str | None = None,
+        *,
+        chip: ChipLike | None = None,
     ) -> tuple[int, int]:
         """The shape of `matrix` for the same arguments."""
-        order = self.memory_layout(layout)
+        order = self.memory_layout(layout, chip)
         rows, cols = self._completed(rows, cols, order)
         if math.prod(order.padded_shape(rows, cols)) > len(self.values) + MAX_ABSENT:
             raise AscvizError(

@@ -1,17 +1,18 @@
-"""Putting per-core tiles back into one matrix, and finding a tile in a golden matrix."""
+"""Putting per-core tiles back into one matrix."""
 
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import accumulate, takewhile
 
 import numpy as np
 
-from ..errors import AscvizError, check_int
-from ..hardware import FRACTAL, Array, align, as_array, cast, ceil_div, to_float64
+from ..errors import Argument, AscvizError, Function, check_int
+from ..hardware import FRACTAL, Array, align, cast, to_float64
 from ..schedule import Block, Partial, Schedule, build_schedule
 from ..tiling import Tiling
-from ..wording import counted
+from ..wording import counted, first_few
 from .model import Dump
 from .record import Record, absent_cells, with_absent
 
@@ -21,12 +22,30 @@ Visit = tuple[Block, Partial]
 
 
 @dataclass(frozen=True)
-class Tile:
+class PlacedTile:
     """The part of the matrix that one record filled."""
 
     rows: range
     cols: range
     record: Record
+
+
+@dataclass(frozen=True)
+class Gap:
+    """A tile that a core owes, and that no record shows finished. Its cells are absent.
+
+    Attributes:
+        summed: How many K indices its last record had summed. 0 if it has none.
+        due: How many this core should sum for the tile.
+        record: That last record.
+    """
+
+    core: int
+    rows: range
+    cols: range
+    summed: int
+    due: int
+    record: Record | None = None
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -35,11 +54,28 @@ class Stitched(Record):
 
     Attributes:
         tiles: Where each record went.
+        gaps: The tiles that no record gives.
         notes: What had to be assumed.
     """
 
-    tiles: tuple[Tile, ...]
+    tiles: tuple[PlacedTile, ...]
+    gaps: tuple[Gap, ...] = ()
     notes: tuple[str, ...] = ()
+
+    @property
+    def missing_cores(self) -> tuple[int, ...]:
+        """The cores that have tiles, but no record."""
+        return tuple(sorted({gap.core for gap in self.gaps} - self._seen_cores))
+
+    @property
+    def short_cores(self) -> tuple[int, ...]:
+        """The cores whose records stop before their last tile is finished."""
+        return tuple(sorted({gap.core for gap in self.gaps} & self._seen_cores))
+
+    @property
+    def _seen_cores(self) -> set[int]:
+        begun = {gap.core for gap in self.gaps if gap.record}
+        return begun | {tile.record.core or 0 for tile in self.tiles}
 
     @property
     def name(self) -> str:
@@ -49,9 +85,17 @@ class Stitched(Record):
     def summary(self) -> str:
         cores = counted(len({tile.record.core for tile in self.tiles}), "core")
         rows, cols = self.shape or (0, 0)
-        text = f"{rows:,} x {cols:,} matrix from {counted(len(self.tiles), 'tile')} of {cores}."
-        absent = int(self.absent.sum())
-        return " ".join([text, *[f"{absent:,} cells are absent."] * bool(absent), *self.notes])
+        said = [f"{rows:,} x {cols:,} matrix from {counted(len(self.tiles), 'tile')} of {cores}."]
+        if absent := int(self.absent.sum()):
+            said.append(f"{absent:,} cells are absent.")
+        if self.missing_cores:
+            said.append(f"There is no record of core {first_few(self.missing_cores)}.")
+        if self.short_cores:
+            said.append(
+                f"The records of core {first_few(self.short_cores)} stop short, and were taken "
+                "as its first."
+            )
+        return " ".join([*said, *self.notes])
 
 
 def stitch(
@@ -75,8 +119,11 @@ def stitch(
     """
     if not isinstance(tiling, Tiling | Schedule):
         raise AscvizError(
-            f"tiling must be a Tiling or a Schedule, not {type(tiling).__name__}. "
-            "Get one from av.plan or av.read_tiling."
+            f"tiling must be a Tiling or a Schedule, not {type(tiling).__name__}. Get one from ",
+            Function("plan"),
+            " or ",
+            Function("read_tiling"),
+            ".",
         )
     schedule = tiling if isinstance(tiling, Schedule) else build_schedule(tiling)
     if schedule.m * schedule.n > MAX_CELLS:
@@ -94,21 +141,33 @@ def stitch(
     overflowed = (
         {b.core for b in records.budgets if b.overflowed} if isinstance(records, Dump) else set()
     )
-    tile_visits, block_visits = _visits(schedule.tiles()), _visits(schedule.blocks)
-    tiles, short = [], 0
+    visits, block_visits = _visits(schedule.tiles()), _visits(schedule.blocks)
     for core, own in by_core.items():
-        visits = tile_visits.get(core, [])
-        if len(own) == len(block_visits.get(core, ())) and len(own[0].values) > _largest(schedule):
-            visits = block_visits[core]
-        last = _last_of_each(own, visits, per_tile, base_k, core in overflowed)
-        short += len(last) < len(visits)
-        tiles += [Tile(v.rows, v.cols, r) for (v, _), r in zip(visits, last, strict=False)]
+        if len(own) == len(block_visits[core]) and len(own[0].values) > _largest(schedule):
+            visits[core] = block_visits[core]
+    # All cores run one kernel, so one that dumps at every K step shows that all do.
+    stepwise = per_tile is None and any(
+        len(visits[core]) < len(own) == sum(len(_steps(p, base_k)) for _, p in visits[core])
+        for core, own in by_core.items()
+    )
+    tiles, gaps = [], []
+    for core in dict.fromkeys([*by_core, *sorted(visits)]):
+        progress = [
+            _steps(partial, base_k) if stepwise else [0] * ((per_tile or 1) - 1) + [_due(partial)]
+            for _, partial in visits[core]
+        ]
+        own = _in_sequence(by_core[core], progress, core in overflowed, stepwise or bool(per_tile))
+        start = 0
+        for (block, partial), summed in zip(visits[core], progress, strict=True):
+            written, start = own[start : start + len(summed)], start + len(summed)
+            if len(written) == len(summed):
+                tiles.append(PlacedTile(block.rows, block.cols, written[-1]))
+            else:
+                done, last = (summed[len(written) - 1], written[-1]) if written else (0, None)
+                gaps.append(Gap(core, block.rows, block.cols, done, _due(partial), last))
     if not tiles:
         raise AscvizError("No record is known to hold a finished tile. Dump after the last K step.")
-    notes = [f"On {counted(short, 'core')}, too few records were taken as the first tiles."] * bool(
-        short
-    )
-    return _assemble(tiles, schedule, layout, notes)
+    return _assemble(tiles, gaps, schedule, layout)
 
 
 def _one_kind(records: Iterable[Record]) -> list[Record]:
@@ -121,7 +180,9 @@ def _one_kind(records: Iterable[Record]) -> list[Record]:
         first, second, *_ = kinds.values()
         raise AscvizError(
             f"The records are of different kinds, such as {first.name} and {second.name}. "
-            "Choose the tiles of C with .select(desc=..., source=...)."
+            "Choose the tiles of C with ",
+            Argument("select", python=".select(desc=..., source=...)"),
+            ".",
         )
     if chosen[0].position in ("L1", "L0A", "L0B"):
         raise AscvizError(
@@ -144,38 +205,52 @@ def _largest(schedule: Schedule) -> int:
     return align(height, FRACTAL) * align(width, FRACTAL)
 
 
-def _last_of_each(
-    records: list[Record],
-    visits: list[Visit],
-    per_tile: int | None,
-    base_k: int | None,
-    overflowed: bool,
+def _due(partial: Partial) -> int:
+    return sum(len(run) for run in partial.runs)
+
+
+def _steps(partial: Partial, base_k: int | None) -> list[int]:
+    """How many K indices have been summed after each step."""
+    sizes = (
+        len(run[start : start + (base_k or len(run))])
+        for run in partial.runs
+        for start in range(0, len(run), base_k or len(run))
+    )
+    return list(accumulate(sizes))
+
+
+def _in_sequence(
+    records: list[Record], progress: list[list[int]], overflowed: bool, counts_known: bool
 ) -> list[Record]:
-    """For each of a core's leading visits, the record that it ended with."""
-    steps = [sum(ceil_div(len(run), base_k or len(run)) for run in p.runs) for _, p in visits]
-    name = records[0].name
-    if overflowed and per_tile is None and len(records) not in (len(visits), sum(steps)):
+    """A core's leading records, between which none is lost. `progress` lists those due."""
+    due = sum(map(len, progress))
+    if not records or len(records) == due:
+        return records
+    if overflowed and not counts_known:
         raise AscvizError(
-            f"The dump buffer overflowed, so it is unknown which tiles {name} and the later "
-            "records hold. Say how many the kernel wrote for each tile, as in per_tile=1."
+            f"The dump buffer overflowed, so it is unknown which tiles {records[0].name} and the "
+            "later records hold. Say how many the kernel wrote for each tile, as in ",
+            Argument("per_tile", 1),
+            ".",
         )
-    if overflowed and len(records) not in (len(visits) * (per_tile or 1), sum(steps)):
-        # Once one is dropped only smaller ones fit, so a smaller one may be from any later tile.
-        sizes = [len(record.values) for record in records]
-        records = records[: next((i for i, size in enumerate(sizes) if size < sizes[0]), None)]
-    if per_tile or len(records) <= len(visits):
-        steps = [per_tile or 1] * len(visits)
-    if len(records) > sum(steps) or (not per_tile and len(visits) < len(records) < sum(steps)):
+    if len(records) > due:
         raise AscvizError(
-            f"The core of {name} wrote {counted(len(records), 'record')}, but the tiling gives it "
-            f"{counted(len(visits), 'tile')}. Check the tiling, select one launch with "
-            ".select(occurrence=range(...)), or pass per_tile=."
+            f"The core of {records[0].name} wrote {counted(len(records), 'record')}, but the "
+            f"tiling gives it {counted(len(progress), 'tile')}. Check the tiling, choose one "
+            "launch with ",
+            Argument("select", python=".select(occurrence=range(...))"),
+            ", or pass ",
+            Argument("per_tile", ...),
+            ".",
         )
-    return [records[end - 1] for end in np.cumsum(steps) if end <= len(records)]
+    if not overflowed:
+        return records
+    # Once one is dropped only smaller ones fit, so a smaller one may be from any later tile.
+    return list(takewhile(lambda record: len(record.values) >= len(records[0].values), records))
 
 
 def _assemble(
-    tiles: list[Tile], schedule: Schedule, layout: str | None, notes: list[str]
+    tiles: list[PlacedTile], gaps: list[Gap], schedule: Schedule, layout: str | None
 ) -> Stitched:
     first, shape = tiles[0].record, (schedule.m, schedule.n)
     owed = np.zeros(shape, np.int32)
@@ -197,6 +272,7 @@ def _assemble(
                 part = cast(to_float64(values[window]) + to_float64(part), first.format)
         values[window] = part
         started[tile.rows, tile.cols] += 1
+    notes = []
     if terms > 1:
         notes.append(
             f"Up to {terms} partial sums were added here, so last bits may differ from GM."
@@ -213,15 +289,16 @@ def _assemble(
         decimals=None if first.decimals is None else first.decimals - lost,
         digits=None if first.digits is None else first.digits - lost,
         tiles=tuple(tiles),
+        gaps=tuple(gaps),
         notes=tuple(notes),
     )
 
 
-def _window(part: Block | Tile) -> tuple[slice, slice]:
+def _window(part: Block | PlacedTile) -> tuple[slice, slice]:
     return np.s_[part.rows.start : part.rows.stop, part.cols.start : part.cols.stop]
 
 
-def _unpacked(tile: Tile, schedule: Schedule, layout: str | None) -> Array:
+def _unpacked(tile: PlacedTile, schedule: Schedule, layout: str | None) -> Array:
     """A tile's values. We infer that a tail tile is packed to its own height in any buffer."""
     record, rows, cols = tile.record, len(tile.rows), len(tile.cols)
     order = record.memory_layout(layout)
@@ -241,36 +318,5 @@ def _unpacked(tile: Tile, schedule: Schedule, layout: str | None) -> Array:
             f"{record.name} has {len(record.values):,} values, more than its {rows} x {cols} tile. "
             "Check that the tiling is this kernel's, and that the records are tiles of C."
         )
-    part = record.matrix(*stored, layout)
+    part = record.matrix(*stored, layout, leading=True)
     return with_absent(np.asarray(part)[:rows, :cols], absent_cells(part)[:rows, :cols])
-
-
-def locate(tile: Array, golden: object) -> tuple[int, int]:
-    """The (row, column) at which a tile fits a larger golden matrix best, in steps of 16.
-
-    It goes by the tile's first fractal, so give the place yourself if all of that is wrong.
-    """
-    whole = as_array(golden, "golden")
-    if whole.ndim != 2 or not whole.size or np.ndim(tile) != 2:
-        raise AscvizError(
-            f"The tile and the golden must be matrices, but the golden is {whole.shape}."
-        )
-    height, width = (min(FRACTAL, *sizes) for sizes in zip(tile.shape, whole.shape, strict=True))
-    corner = to_float64(np.asarray(tile)[:height, :width])
-    known = np.isfinite(corner) & ~absent_cells(tile)[:height, :width]
-    # A tile may overhang the golden by its padding.
-    rows, cols = (
-        max(0, ceil_div(total, FRACTAL) - ceil_div(own, FRACTAL)) * FRACTAL + 1
-        for total, own in zip(whole.shape, tile.shape, strict=True)
-    )
-    errors = np.zeros((ceil_div(rows, FRACTAL), ceil_div(cols, FRACTAL)))
-    for row, col in np.argwhere(known):
-        there = to_float64(whole[row : row + rows : FRACTAL, col : col + cols : FRACTAL])
-        with np.errstate(all="ignore"):
-            # Capped, so that a few wrong values do not outweigh many right ones.
-            gaps = np.abs(there - corner[row, col]) / (np.abs(there) + abs(corner[row, col]) + 1e-6)
-        errors[: gaps.shape[0], : gaps.shape[1]] += np.fmin(gaps, 1)
-        errors[gaps.shape[0] :] += bool(corner[row, col])
-        errors[: gaps.shape[0], gaps.shape[1] :] += bool(corner[row, col])
-    row, col = np.unravel_index(errors.argmin(), errors.shape)
-    return int(row) * FRACTAL, int(col) * FRACTAL

@@ -15,7 +15,8 @@ from ..hardware import align, bits_of, to_float64
 from . import codes
 from .budget import BUFFERS, OVERHEAD, PADDING, buffer_size, printf_cost, record_cost
 from .codes import LINE_VALUES, Entry
-from .model import Budget, Dump, Printf
+from .model import Dump
+from .notices import Budget, Printf
 from .record import MAX_ABSENT, Record
 
 DIALECTS = (*BUFFERS, "ring-8.5")

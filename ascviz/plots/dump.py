@@ -7,8 +7,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from ..dump import Budget, Dump, Record, Stitched, stitch
-from ..dump.record import core_name
+from ..dump import Budget, Dump, Record, Stitched, core_name, stitch
 from ..hardware import Array
 from ..render.model import Axis, Boxes, Heatmap, Layer, Panel, Picture, Points, Rules, bars
 from ..render.style import BLUE, GREEN, GREY, INK, ORANGE, PAPER, PINK, RED, SKY, Style
@@ -113,7 +112,7 @@ def dump_picture(
         record: The index of the record to show in full. By default the first of L0C.
         tiling: A Tiling or Schedule, to show that record stitched with the other cores' tiles.
         per_tile: As for `stitch`.
-        **options: rows, cols, layout, show, golden and at, as for a Record.
+        **options: rows, cols, layout, chip, show, golden and at, as for a Record.
     """
     index = first_shown(dump) if record is None else record
     shown, place = Picture([], heading="No tensor records."), ""
@@ -128,7 +127,7 @@ def dump_picture(
     origin = "Simulated, not device output" if dump.simulated else dump.name
     return replace(
         shown,
-        rows=[*shown.rows, *[overview] * bool(overview)],
+        rows=[*shown.rows, overview] if overview else shown.rows,
         heading=(f"{origin}. " if origin else "") + place + shown.heading,
         table=_explanations(dump),
     )

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from ..dump import Record, Stitched, locate
-from ..dump.record import absent_cells, counted, padded_to, with_absent
+from ..dump import Record, Stitched, absent_cells, locate, padded_to, with_absent
 from ..errors import AscvizError, check_choice, check_pair
-from ..hardware import FRACTAL, Array, Layout, as_array, ceil_div
+from ..hardware import FRACTAL, Array, ChipLike, Layout, as_array, ceil_div
 from ..render.model import Axis, Boxes, Heatmap, Layer, Panel, Picture, Rules, Scale, box
 from ..render.style import FAINT, GREY, INK, PADDING, Style
 from ..verdicts.compare import compare
+from ..wording import counted
 from .dispatch import picture
 
 SHOWN = ("both", "folded", "raw")
@@ -34,9 +34,14 @@ class Folding:
 
     @classmethod
     def of(
-        cls, record: Record, rows: int | None, cols: int | None, layout: str | None
+        cls,
+        record: Record,
+        rows: int | None,
+        cols: int | None,
+        layout: str | None,
+        chip: ChipLike | None = None,
     ) -> "Folding":
-        order = record.memory_layout(layout)
+        order = record.memory_layout(layout, chip)
         guessed = rows is None and cols is None and not (record.shape and all(record.shape))
         if guessed:
             cols = _squarest(len(record.values), order)
@@ -70,18 +75,20 @@ def record_picture(
     show: str = "both",
     golden: Any = None,
     at: tuple[int, int] | None = None,
+    chip: ChipLike | None = None,
 ) -> Picture:
     """Draw a record.
 
     Args:
         record: A Record, or a Stitched matrix.
-        rows, cols, layout: As for `Record.matrix`. A shape that is not known is guessed.
+        rows, cols, layout, chip: As for `Record.matrix`. A shape that is not known is guessed.
         show: "raw" for memory order, "folded" for the matrix, or "both".
         golden: A matrix to compare with: the tile itself, or a larger one that holds it.
-        at: The tile's (row, column) in `golden`. By default, where it fits best.
+        at: The tile's (row, column) in `golden`. Without it the tile is shown where it fits
+            best, which cannot pass.
     """
     check_choice("show", show, SHOWN)
-    folding = Folding.of(record, rows, cols, layout)
+    folding = Folding.of(record, rows, cols, layout, chip)
     plain = folding.layout.name == "ND"
     notes = _notes(record, folding)
     panels = []
@@ -120,7 +127,10 @@ def _notes(record: Record, folding: Folding) -> list[str]:
             f"It states no shape: {folding.rows} x {folding.cols} is a guess, so set rows and cols."
         )
     if (surplus := len(record.values) - math.prod(folding.padded)) > 0:
-        notes.append(f"The matrix leaves out its last {counted(surplus, 'value')}.")
+        notes.append(
+            f"The matrix leaves out its last {counted(surplus, 'value')}, so it is folded wrongly "
+            "unless the kernel stored a tile of this size."
+        )
     return notes
 
 
@@ -158,7 +168,7 @@ def _matrix_panel(title: str, key: str, heatmap: Heatmap, *over: Layer) -> Panel
 
 def _folded(record: Record, folding: Folding) -> Panel:
     order, (height, width) = folding.layout, folding.padded
-    values = record.matrix(folding.rows, folding.cols, order.name, padded=True)
+    values = record.matrix(folding.rows, folding.cols, order.name, padded=True, leading=True)
     layers: list[Layer] = []
     title = f"{folding.rows} x {folding.cols} matrix"
     if order.fractal_rows > 1:
@@ -188,7 +198,7 @@ def _against(
             "Give the golden its rows and columns."
         )
     whole = whole if whole.ndim == 2 else whole.reshape(shape)
-    tile = record.matrix(*shape, folding.layout.name)
+    tile = record.matrix(*shape, folding.layout.name, leading=True)
     top, left = locate(tile, whole) if at is None else check_pair("at", at, whole.shape)
     part = whole[top : top + shape[0], left : left + shape[1]]
     if at is None and any(own - got >= FRACTAL for own, got in zip(shape, part.shape, strict=True)):
@@ -201,11 +211,19 @@ def _against(
     comparison = compare(cropped, part)
     errors = np.ma.MaskedArray(comparison.error, absent_cells(tile)[window])
     where = f" at [{top}, {left}]" if whole.shape != shape else ""
-    fit = ", where it fits best" if where and at is None else ""
+    verdict = f"Against the golden{where}: {comparison.summary}"
+    if at is None and part.shape != whole.shape:
+        # A kernel that computed the wrong tile would match there too.
+        where += ", a guess"
+        said = "Inconclusive: it matches there." if comparison.passed else comparison.summary
+        verdict = (
+            f"Its place in the golden is not given, and it fits best at [{top}, {left}]. {said} "
+            "Say where it belongs with at=(row, column), or stitch the tiles."
+        )
     panels = [
         _matrix_panel(f"Golden{where}", "golden", _heatmap(part)),
         _matrix_panel(
             "Difference", "difference", Heatmap(errors, _ERRORS), *_tile_outlines(record)
         ),
     ]
-    return panels, f"Against the golden{where}{fit}: {comparison.summary}"
+    return panels, verdict

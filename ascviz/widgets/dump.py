@@ -1,5 +1,6 @@
 """The dump view: open a log, choose a record, fold it, and hold it against a golden."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
@@ -36,7 +37,7 @@ class DumpView(View):
         problem: Shared settings, whose tiling can stitch the records.
         dump: A Dump, or an expression for one.
         record: The index of the record to open on.
-        rows, cols, layout, show, golden, at: As for the picture of a Record.
+        rows, cols, layout, chip, show, golden, at: As for the picture of a Record.
         tiling: A Tiling or Schedule. The view then opens on the stitched matrix.
     """
 
@@ -55,6 +56,7 @@ class DumpView(View):
         golden: object = None,
         at: tuple[int, int] | None = None,
         tiling: object = None,
+        chip: str | None = None,
     ) -> None:
         sizes = [
             0 if n is None else check_int(name, n) for name, n in (("rows", rows), ("cols", cols))
@@ -62,7 +64,7 @@ class DumpView(View):
         layout = layout and check_choice("layout", str(layout).upper(), LAYOUTS)
         check_choice("show", show, SHOWN)
         self._first = None if record is None else check_int("record", record, 0)
-        self._at, self._tiling = at, None if tiling is None else Given("tiling", tiling)
+        self._chip, self._tiling = chip, None if tiling is None else Given("tiling", tiling)
         self.source = Source(Given("dump", dump) if isinstance(dump, Dump) else dump)
         self.chooser, self.golden = Chooser(), Golden(golden)
         tip = "0 takes it from the record"
@@ -74,6 +76,9 @@ class DumpView(View):
         self.layout = controls.choice("Layout", layouts, layout)
         orders = {"raw and folded": "both", "folded matrix": "folded", "raw memory order": "raw"}
         self.show = controls.choice("Show", orders, show)
+        self.at = path_box("At", "row, column", 90)
+        self.at.tooltip = "Where the tile belongs in a larger golden"
+        self.at.value = "" if at is None else str(at).strip("()[]")
         tip = "Join this desc's tiles from all cores into C"
         self.stitched = controls.toggle("Stitch tiles", tiling is not None, tip)
         self.tiling_path = path_box("Tiling file", "log, listing or blob", 150)
@@ -85,6 +90,7 @@ class DumpView(View):
             [
                 self.golden.shown,
                 *self.golden.details,
+                self.at,
                 self.stitched,
                 self.tiling_path,
                 self.per_tile,
@@ -93,7 +99,7 @@ class DumpView(View):
         super().__init__(problem, controls.lines(*lines))
 
     def call(self) -> Expression:
-        _reveal(self.golden.details, self.golden.shown.value)
+        _reveal([*self.golden.details, self.at], self.golden.shown.value)
         _reveal([self.tiling_path, self.per_tile], self.stitched.value)
         source = self.source.call()
         dump = self._evaluator.run(source)
@@ -128,11 +134,22 @@ class DumpView(View):
             "or pass tiling= to av.explore."
         )
 
+    def _place(self) -> tuple[int, ...] | None:
+        numbers = re.findall(r"(?<!\w)-?\d{1,18}", self.at.value)
+        if self.at.value.strip() and len(numbers) != 2:
+            raise AscvizError(f"At takes a row and a column, such as 96, 0, not {self.at.value!r}.")
+        return tuple(map(int, numbers)) or None
+
+    def _problem_chip(self) -> str | None:
+        return self.problem.chip if hasattr(self, "problem") else None
+
     def options(self) -> dict[str, Any]:
         self.__dict__.pop("_matrix", None)
         if self._index is None:
             return {}
         options: dict[str, Any] = {"record": self._index, "layout": self.layout.value}
+        if self.chooser.dump[self._index].position == "L0A":
+            options["chip"] = self._chip or self._problem_chip()
         options["show"] = None if self.show.value == "both" else self.show.value
         if self.stitched.value:
             options |= {"tiling": self._stitching_tiling(), "per_tile": self.per_tile.value or None}
@@ -141,7 +158,7 @@ class DumpView(View):
         if self.golden.shown.value:
             example = Call(example_golden).named("golden") if self.source.is_example else None
             golden = self.golden.call() or example
-            options |= {"golden": golden, "at": self._at if golden else None}
+            options |= {"golden": golden, "at": self._place() if golden else None}
         return {name: value for name, value in options.items() if value is not None}
 
     @cached_property
@@ -156,7 +173,9 @@ class DumpView(View):
                 stitched_with(dump, record, tiling, layout, options.get("per_tile")),
                 None,
             )
-        return record, Folding.of(record, options.get("rows"), options.get("cols"), layout)
+        return record, Folding.of(
+            record, options.get("rows"), options.get("cols"), layout, options.get("chip")
+        )
 
     def close(self) -> None:
         super().close()

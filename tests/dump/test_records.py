@@ -22,8 +22,21 @@ def test_nz_folding_follows_the_index_rule(position, dtype, c0, rng):
     values = rng.integers(-99, 99, stride * 64).astype(dtype)
     r, c = np.indices((rows, cols))
     expected = values[c // c0 * stride * c0 + r * c0 + c % c0]
-    assert (record(values, position).matrix(rows, cols) == expected).all()
-    assert (record(values, position).matrix(4, 8, "nd") == values[:32].reshape(4, 8)).all()
+    assert (record(values, position).matrix(rows, cols, leading=True) == expected).all()
+    first = record(values, position).matrix(4, 8, "nd", leading=True)
+    assert (first == values[:32].reshape(4, 8)).all()
+
+
+@pytest.mark.parametrize("position", ["L0C", "UB"])
+def test_a_shape_smaller_than_the_record_is_right_or_refused(position):
+    whole = np.arange(64 * 96, dtype="f4").reshape(64, 96)
+    values = record(whole.ravel(), position).memory_layout().unfold(whole).ravel()
+    for rows, cols in [(32, 48), (32, 96), (64, 48)]:
+        with pytest.raises(av.AscvizError, match="may fold wrongly"):
+            record(values, position).matrix(rows, cols)
+        stated = record(values, position, shape=(64, 96))
+        assert (stated.matrix(rows, cols) == whole[:rows, :cols]).all()
+    assert (record(values, position).matrix(1, 16) == whole[:1, :16]).all()
 
 
 def test_a_short_record_fills_the_first_strip():

@@ -37,6 +37,24 @@ def test_a_missing_core_leaves_absent_cells(operands):
     assert (matrix == a.astype(float) @ b).all()
 
 
+@pytest.mark.parametrize("kept", [1, 2])
+def test_cores_that_are_missing_or_stopped_short_are_named(operands, kept):
+    a, b = operands
+    tiling = tiled(base_m=None, base_n=None)
+    dump = av.device.run(a, b, tiling, dump="L0C", k_steps="all").dump
+    whole = stitch(
+        [r for r in dump if r.core != 1 and (r.core != 2 or r.occurrence < kept)], tiling
+    )
+    assert (whole.missing_cores, whole.short_cores) == ((1,), (2,))
+    assert {(gap.core, gap.summed, gap.due) for gap in whole.gaps} == {
+        (1, 0, 96),
+        (2, 32 * kept, 96),
+    }
+    assert whole.absent.sum() == sum(len(gap.rows) * len(gap.cols) for gap in whole.gaps)
+    assert (whole.matrix() == a.astype(float) @ b).all()
+    assert "no record of core 1. The records of core 2 stop short" in whole.summary
+
+
 def one_core(tiles, rows):
     block = av.Block(range(rows), range(16), av.Partial(range(16)))
     schedule = av.Schedule(rows, 16, 16, [block], (32, 16))

@@ -1,6 +1,7 @@
 """Every text dialect, and the ways in which logs reach us."""
 
 import json
+import re
 from itertools import cycle, zip_longest
 
 import numpy as np
@@ -114,18 +115,20 @@ def test_shapes_group_values_and_placeholders_are_absent(shape):
 
 
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
-def test_the_bulk_and_the_tolerant_reader_agree(newline, rng):
+def test_records_read_the_same_whole_and_line_by_line(newline, rng, monkeypatch):
     shapes = [None, (5,), (2, 3), (3, 4), (2, 2, 3), (7, 1)]
     records = [
         ramp(rng.integers(1, 14), 1, -5, rng.choice(["int8", "float16"]), shapes[rng.integers(6)])
         for _ in range(300)
     ]
     text = text_of(*records).replace("\n", newline)
-    bulk, tolerant = av.parse_dump(text), av.parse_dump(text.replace("desc=", "desc = "))
-    assert len(bulk) == 300
-    assert not bulk.damage
-    assert [(r.shape, r.dump_size, r.values.tolist()) for r in bulk] == [
-        (r.shape, r.dump_size, r.values.tolist()) for r in tolerant
+    whole = av.parse_dump(text)
+    monkeypatch.setattr("ascviz.dump.text.body._intact", lambda *_: None)
+    by_line = av.parse_dump(text.replace("desc=", "desc = "))
+    assert len(whole) == 300
+    assert not whole.damage
+    assert [(r.shape, r.dump_size, r.values.tolist()) for r in whole] == [
+        (r.shape, r.dump_size, r.values.tolist()) for r in by_line
     ]
 
 
@@ -503,9 +506,14 @@ def test_the_exponent_of_a_cut_number_is_no_value():
     assert only(header(5, "DT_FLOAT") + body).values.tolist() == [0.5, 0.25, None, 2.5, 4.5]
 
 
-def test_a_line_break_before_a_comma_changes_nothing():
-    record = ramp(1024, dtype="int32")
-    assert only(text_of(record).replace("500,", "500\n,")).values.tolist() == list(range(1024))
+@pytest.mark.parametrize("desc", ["desc=", "desc = "])
+@pytest.mark.parametrize("shape", [None, (32, 32)])
+@pytest.mark.parametrize("value", [0, 30, 31, 500, 511, 1022])
+def test_a_line_break_before_a_comma_changes_nothing(desc, shape, value):
+    head, body = text_of(ramp(1024, dtype="int32", shape=shape)).split("\n", 1)
+    body = re.sub(rf"\b({value}\]?),", "\\1\n,", body)
+    dump = av.parse_dump(f"{head.replace('desc=', desc)}\n{body}")
+    assert (dump[0].values.tolist(), dump[0].shape, dump.damage) == (list(range(1024)), shape, ())
 
 
 def test_an_assert_and_a_fault_within_a_large_record_are_reported():

@@ -108,7 +108,22 @@ def test_a_tile_is_found_in_a_raw_golden(view):
     view.golden.upload.value = {"golden.bin": example_golden().tobytes()}
     assert "states no type" in view.error
     view.golden.dtype.value, view.golden.cols.value = "float32", 184
-    assert "golden at [96, 0], where it fits best: Passes" in view.canvas.picture.heading
+    assert "fits best at [96, 0]. Inconclusive" in view.canvas.picture.heading
+    assert "Passes" not in view.canvas.picture.heading
+    view.at.value = "96, 0"
+    assert "golden at [96, 0]: Passes" in view.canvas.picture.heading
+    view.at.value = "0 0"
+    assert "golden at [0, 0]: Fails" in view.canvas.picture.heading
+
+
+def test_the_chip_decides_how_l0a_is_folded():
+    matrix = np.arange(1024, dtype="f2").reshape(32, 32)
+    nz = Record(matrix.reshape(32, 2, 16).swapaxes(0, 1).ravel(), position="L0A", shape=(32, 32))
+    assert (nz.matrix() != matrix).any()
+    assert (nz.matrix(chip="950PR") == matrix).all()
+    opened = av.explore(nz, chip="950PR")
+    assert (heat(opened, "folded").values == matrix).all()
+    opened.close()
 
 
 def test_print_rounding_is_not_drawn_as_a_difference(rng):

@@ -11,9 +11,9 @@ from ...hardware import Array
 from .. import codes
 from ..budget import PADDING
 from ..codes import Entry
-from ..model import Printf
-from ..record import Record, core_name
+from ..notices import Printf
 from ..reading import Reading
+from ..record import Record, core_name
 from ..table import CORE_TYPES, UNKNOWN, groups, merged
 from .printf import format_printf
 

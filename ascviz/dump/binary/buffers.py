@@ -4,7 +4,7 @@ import struct
 
 from .. import codes
 from ..codes import MAX_CORE, Entry
-from ..model import Budget
+from ..notices import Budget
 from ..reading import Reading
 from .area import Area
 

@@ -17,20 +17,21 @@ GAP = b"..."
 # Stands for a number that other text cut into.
 _GARBLED = b"?"
 _NUMBER_CHARS = b"0123456789+-.naife \t\r"
+_BREAKS_BLANKED = bytes.maketrans(b"\r\n", b"  ")
 _MAX_RANK = 64
 # Lists that a printf wrote may come between a header and its values. So many are looked at.
 _MAX_CANDIDATES = 8
 
-# A line: its leading numbers and brackets, and other text.
+# A line: its leading numbers and brackets, and other text. A break before a comma ends no line.
 _LINE = re.compile(
     rb"[ \t]*+((?:[-+\d.,\[\] \t]++|\xe2\x80\xa6|(?<=\d)[eE](?=[-+\d])"
-    rb"|(?i:nan|inf)(?![a-zA-Z]))*+)([^\n]*+)\n?"
+    rb"|(?i:nan|inf)(?![a-zA-Z])|\r?\n(?=,))*+)([^\n]*+)\n?"
 )
 # What the printer puts between a header and its list. The group is a notice's shape.
 _PREAMBLE = re.compile(
     rb"\.?\s*+(?:shape is \[([\d, ]{1,200})\][^\n\[]*+\s*+|[^\n\[]*exceeds the maximum.*+\s*+)?"
 )
-_NOTICE = re.compile(rb"\n[ \t]*+shape is \[([\d, ]{1,200})\]")
+_NOTICE = re.compile(rb"shape is \[([\d, ]{1,200})\]")
 # Only the large-tensor form has no brackets, and it has no space after its commas.
 _OPENING = re.compile(
     rb"((?:\[ *+)++)(?:\]|(?:[-+.\d]|(?i:nan|inf))[-+.\w]*+ *+(?:[,\]]|\r?$))"
@@ -38,6 +39,8 @@ _OPENING = re.compile(
     re.MULTILINE,
 )
 _LATER_OPENING = re.compile(rb"\n[ \t]*+(?=%s)" % _OPENING.pattern, re.MULTILINE)
+# A bracket straight after a number begins other text, such as "[12:00:01]".
+_OTHER_BRACKET = re.compile(rb"[-\dnf]\.?[, ]*+\[")
 _CLOSING = re.compile(rb"\](?![,\]])")
 _MORE_ROWS = re.compile(rb"\]|,[ \r]*+(?:\n|\Z)")
 _PRINTERS_LINES = re.compile(
@@ -112,7 +115,7 @@ def find_body(
             notice = notice or _NOTICE.search(data, start, at)
         shape = tuple(map(int, re.findall(rb"\d+", notice[1]))) if notice else None
         wanted = math.prod(shape) if shape else size
-        body = _intact(data, at, limit, rank, wanted) or _gathered(data, at, limit, rank, integers)
+        body = _intact(data, at, limit, rank) or _gathered(data, at, limit, rank, integers)
         if not rank and at > first and not body.six_decimals:
             continue
         if body.closed and _MORE_ROWS.match(data, body.end, limit):
@@ -156,7 +159,7 @@ def _has_six_decimals(text: bytes) -> bool:
     return 2 * sum(bool(_PRINTED.match(token)) for token in sample) >= len(sample)
 
 
-def _intact(data: bytes, start: int, limit: int, rank: int, wanted: int | None) -> Body | None:
+def _intact(data: bytes, start: int, limit: int, rank: int) -> Body | None:
     """The list at an offset, if its frame is the printer's, so that no line need be looked at."""
     closing = _CLOSING.search(data, start, limit) if rank else None
     if not closing:
@@ -164,10 +167,11 @@ def _intact(data: bytes, start: int, limit: int, rank: int, wanted: int | None) 
     text = data[start : closing.end()]
     frame = frame_of(text)
     if rank == 1:
-        regular = bool(_PRINTERS_LINES.fullmatch(frame))
+        first_line = text[: max(0, text.find(b"\n"))].rstrip()
+        regular = bool(_PRINTERS_LINES.fullmatch(frame)) and first_line[-1:] in b","
     else:
         regular = frame.count(b"\n") == frame.count(b"],\n") and bool(shape_of(frame, rank))
-    if not regular or (frame.count(b",") + 1 != wanted and GAP in text):
+    if not regular or GAP in text:
         return None
     return Body(text, frame, rank, _has_six_decimals(text), start, closing.end())
 
@@ -178,9 +182,11 @@ def _gathered(data: bytes, start: int, limit: int, rank: int, integers: bool) ->
     gatherer = _Gatherer(rank, six_decimals, signs_lead=six_decimals or integers)
     end, at_end = start, False
     for line in _LINE.finditer(data, start, limit):
-        values = line[1].rstrip().replace("…".encode(), GAP)
+        values = line[1].rstrip().replace("…".encode(), GAP).translate(_BREAKS_BLANKED)
         other = bool(line[2].strip())
-        if other:
+        if bracket := _OTHER_BRACKET.search(values):
+            values, other = values[: bracket.end() - 1].rstrip(), True
+        elif other:
             values = values.removesuffix(b"[")  # As in "[AIV Block 0/8]".
         if gatherer.begins_another(values):
             break
@@ -250,9 +256,11 @@ class _Gatherer:
     def pass_over(self, values: bytes, other: bool, dated: bool) -> None:
         if b"," in values:
             self.sure_lines = self.sure_lines or len(self.lines)
-        elif values.strip(b"[ .") and b"]" not in values and not dated:
-            if self.rank > 1 or not values.startswith(b"["):
-                self._stray = _garbled(values) if other or self._stray else values
+        is_bare_list = b"]" in values or (b"," in values and not other)
+        is_tag = self.rank < 2 and values.startswith(b"[")
+        # The start of an own number and other text may have run together.
+        if values.strip(b"[ .") and not (is_bare_list or is_tag or dated):
+            self._stray = _garbled(values) if other or self._stray else values
 
     def add(self, values: bytes, other: bool, has_line_end: bool) -> int:
         """Take a line's leading values, and return how many of their characters are the list's."""
@@ -276,13 +284,17 @@ class _Gatherer:
     def _lead(self, values: bytes) -> bytes:
         """What earlier lines hold of this line's first value."""
         tail, stray = self._tail, self._stray
-        if values.startswith(self._openers) and not tail.strip(b"["):
+        if not tail.strip(b"[") and values.startswith(self._openers):
             return tail
-        if stray and (tail or not values.startswith((b",", b"]"))):
+        if values.startswith(self._openers):
+            return b"" if values.startswith(b"[") else b"[" * tail.count(b"[")
+        if stray and (tail or not values.startswith(b"]")):
             return _garbled(tail or stray).rstrip(_GARBLED) + _GARBLED
         # Only six decimals can show that a number was rightly put together from two lines.
         if self.six_decimals or values.startswith((b",", b"]")):
             return tail or stray
+        if self.rank == 1 and _GARBLED not in tail and values.count(b",") == LINE_VALUES:
+            return b""  # This line is whole, so the one before was a printf's list.
         return _garbled(tail)
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ..model import Fault, Printf
+from ..notices import Fault, Printf
 
 _LONGEST = 2000
 _CODE = r"\s*(0x[0-9a-fA-F]{1,16}|\d{1,18})"
@@ -15,12 +15,14 @@ _PLACE = b"[FUNC"
 _CAUSE = re.compile(r"errorStr: *(.*?)(?: *(?:fixp_error|subErrType|\[FUNC)|$)")
 _NEW_MESSAGE = re.compile(rb"\s*(?:$|E[A-Z0-9]\d{4}|\[[A-Z]+\]|Trace[bB]ack|Kernel task|Aicore )")
 
+_KNOWN_WORDS = re.compile(rb"\bcore id is \d+,|\berror code = \w+,|\berrorStr: |\[FUNC")
+
+_ERROR = re.compile(rb"E[A-Z0-9]\d{4}|ERROR|Error")
 _TILING = re.compile(
-    rb"(?i)(?:(\w{1,100})\]?:? )?(?:do |run |call )?tiling(?: func\w*)? (?:is )?fail(?:ed)?\b"
+    rb"(?i)(?:\b(\w{1,100}+)\]? (?:do|run) )?tiling(?: func\w*)? fail(?:ed)?\b"
     rb"|fail(?:ed)? to (?:execute|do|run) tiling"
 )
 _CALL = re.compile(rb"call (aclnn\w{1,100}) failed")
-_NO_OPERATOR = {"do", "run", "call", "op", "the", "get", "check", "auto", "error"}
 _TAGGED = re.compile(rb"EZ9999[^\n]{0,%d}" % _LONGEST)
 _TAG = re.compile(r"(?:\w*\(?EZ9999\)?:?|\[PID: ?\d+\]|\d{4}-[-\d:.]+|Inner Error[!,.]?|\s)*+")
 # What the runtime says of a kernel that has started.
@@ -35,7 +37,9 @@ _CPU_CHECK = re.compile(
     rb"\[ERROR\] ?(?:\[(?:Block_|AI[CV]_|CORE_)\w+\] ?)*+\[[^\]\n]{1,300}\.\w+:\d+\][^\r\n]{0,500}"
 )
 _CPU_CORE = re.compile(rb"\[(AI[CV]|CORE|Block)_(\d{1,9})\]")
-_CPU_ABORT = re.compile(rb"\[ERROR\][^\r\n]{0,80}error happened!|SIG[A-Z]+ Signal [^\r\n]{0,80}catched")
+_CPU_ABORT = re.compile(
+    rb"\[ERROR\][^\r\n]{0,80}error happened!|SIG[A-Z]+ Signal [^\r\n]{0,80}catched"
+)
 _C_ASSERT = re.compile(rb"[^\s:]{1,300}:\d+: [^\r\n]{0,1000}?Assertion `[^\r\n]{0,500}' failed")
 
 
@@ -97,30 +101,40 @@ def _device_messages(text: bytes) -> Iterator[str]:
         lines = [first]
         for line in others:
             begins_another = b"error from device(" in line or b"The extend info" in line
-            if _PLACE in b"".join(lines[-2:]) or begins_another or _NEW_MESSAGE.match(line):
+            if _has_end(lines[-2:]) or begins_another or _NEW_MESSAGE.match(line):
                 break
             lines.append(line)
         # Only the place at a message's end shows that later lines are part of it.
-        if _PLACE not in b"".join(lines).replace(b"\r", b""):
-            lines = [first]
+        lines = lines if _has_end(lines) else [first]
+        lead = text[max(0, at - _LONGEST) : at].rpartition(b"\n")[2]
         at += len(b"\n".join(lines))
-        yield _decoded(_unwrapped([line.rstrip(b"\r") for line in lines]))
+        yield _decoded(_unwrapped([line.rstrip(b"\r") for line in lines], len(lead)))
 
 
-def _unwrapped(lines: list[bytes]) -> bytes:
-    """A terminal fills its lines and cuts words. An editor or a browser breaks at a blank."""
-    full = len({len(line) for line in lines[1:-1]}) == 1 and len(lines) > 3
-    return b"".join(lines) if full else b" ".join(line.strip() for line in lines)
+def _has_end(lines: list[bytes]) -> bool:
+    return _PLACE in b"".join(lines).replace(b"\r", b"")
+
+
+def _unwrapped(lines: list[bytes], indent: int) -> bytes:
+    """A terminal fills its lines and cuts anywhere. An editor or a browser breaks at a blank."""
+    widths = {indent + len(lines[0]), *map(len, lines[1:-1])}
+    joined, spaced = b"".join(lines), b" ".join(line.strip() for line in lines)
+    if len(widths) > 1:
+        return spaced
+    # One full line proves little, so the message's own words decide.
+    return max(joined, spaced, key=lambda message: len(_KNOWN_WORDS.findall(message)))
 
 
 def _tiling_failures(text: bytes) -> Iterator[Fault]:
-    if b"iling" not in text:
+    if b"iling" not in text or not _ERROR.search(text):
         return
+    in_report = False
     for line in text.splitlines():
-        is_error = b"iling" in line and re.search(rb"E[A-Z0-9]\d{4}|ERROR|Error", line)
-        if is_error and (found := _TILING.search(line[:_LONGEST])):
+        # The runtime indents the later lines of a report.
+        in_report = bool(_ERROR.search(line)) or (in_report and b"  " in line)
+        if in_report and b"iling" in line and (found := _TILING.search(line[:_LONGEST])):
             name, call = _decoded(found[1] or b""), _CALL.search(text)
-            if name.lower() in _NO_OPERATOR or not name[:1].isalpha():
+            if not name[:1].isupper():
                 name = _decoded(call[1]) if call else ""
             said = line[found.start() : _LONGEST].partition(_PLACE)[0]
             yield Fault("tiling", text=_decoded(said).strip(), operator=name)

@@ -4,11 +4,13 @@ import re
 from functools import lru_cache
 
 from .. import codes
-from ..model import Budget
+from ..notices import Budget
 from .headers import read_fields, whole_number
 
 # The fields may run on over a line end. The overflow warning comes just before the word.
-_HEAD = re.compile(rb"DumpHead: ?(?:(AIC|AIV)-(\d{1,9}))?((?:[^\n]{0,400}+(?:(?<=[, \r])\n)?){1,3})")
+_HEAD = re.compile(
+    rb"DumpHead: ?(?:(AIC|AIV)-(\d{1,9}))?((?:[^\n]{0,400}+(?:(?<=[, \r])\n)?){1,3})"
+)
 _WARNING_REACH = 80
 
 

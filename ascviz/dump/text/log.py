@@ -10,7 +10,7 @@ import numpy as np
 
 from ...progress import track
 from .. import codes
-from ..model import Budget
+from ..notices import Budget
 from ..reading import Reading
 from ..record import Record
 from .cleaning import cleaned
@@ -155,10 +155,11 @@ class _StreamReader:
         if b"DumpHead" in text and (heads := read_heads(text)):
             self.budgets += heads
             self._core = heads[-1].core_type, heads[-1].core
-        for line in _LAST_LINE.finditer(self.data, start, end):
+        lines, offset = (text, start) if start else (b"\n" + text, -1)
+        for line in _LAST_LINE.finditer(lines):
             last = line[0].rstrip()
-            if last.endswith(b"]") and line.start() + len(last) != own_end:
-                self._stray_ends.append(line.start() + len(last))
+            if last.endswith(b"]") and (at := offset + line.start() + len(last)) != own_end:
+                self._stray_ends.append(at)
         return text
 
     def _account_for_strays(self, unfinished: list[tuple[int, int, int]]) -> None:

@@ -70,11 +70,21 @@ def place(body: Body | None, size: int | None, shape: tuple[int, ...] | None, pl
     if regular and (complete or (plog and found)) and not (body.interrupted and wanted is None):
         return Placed(body.text, count, count, shape or found)
     first_line = body.text.partition(b"\n")[0]
+    if not (body.six_decimals or _is_whole(first_line, body)):
+        first_line = b""  # It may end in another text's numbers.
     # Without brackets, nothing shows that the last number is whole.
     head, kept = _first_values(first_line if body.rank else first_line.rpartition(b",")[0], wanted)
     fault = "in uneven lines" if complete else f"where {wanted:,} are announced"
     loss = f"it lists {count:,} values {fault}, so only the first {kept:,} have a place"
     return Placed(head, kept, wanted, shape, loss, fragile=True)
+
+
+def _is_whole(first_line: bytes, body: Body) -> bool:
+    if first_line == body.text:
+        return True
+    return (
+        first_line.endswith(b"],") if body.rank > 1 else first_line.count(b",") == LINE_VALUES + 1
+    )
 
 
 def _cut_off(present: int, wanted: int | None) -> str:
@@ -145,4 +155,5 @@ def _around_gaps(body: Body, wanted: int | None, shape: tuple[int, ...] | None) 
     loss = '"..." stands for some of its values'
     if unplaced := listed - count - last:
         loss += f", and {unplaced:,} after it have no known place"
-    return Placed(head, count, wanted, shape, None if count + last == wanted else loss, tail)
+    complete = count + last == wanted and not placeholders(head)
+    return Placed(head, count, wanted, shape, None if complete else loss, tail)

@@ -41,7 +41,9 @@ class Stream:
     def line_at(self, offset: int) -> int:
         """The file's line number for an offset in this stream."""
         index = int(self._breaks.searchsorted(offset))
-        return index + 1 if self.numbers is None else self.numbers[min(index, len(self.numbers) - 1)]
+        return (
+            index + 1 if self.numbers is None else self.numbers[min(index, len(self.numbers) - 1)]
+        )
 
 
 def split_streams(data: bytes) -> list[Stream]:
@@ -126,7 +128,11 @@ class _Sorter:
             assert found
             self._add(number, line[found.end() :], *found.groups())
             values = PLOG_VALUES.match(line, found.end()) or found
-            if any(found.groups()) and _LIST_GOES_ON.match(line, values.end()) and not self._last.part:
+            if (
+                any(found.groups())
+                and _LIST_GOES_ON.match(line, values.end())
+                and not self._last.part
+            ):
                 start, time = values.end(), CLOCK.search(line, 0, values.end())
                 clock, after_clock = time.span() if time else (0, 0)
                 known[line[:clock] + line[after_clock:start]] = self._last

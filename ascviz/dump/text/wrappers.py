@@ -111,7 +111,9 @@ def _under_banner(
     _read_rows(data, listing, limit)
     tokens, shape = listing.tokens, listing.shape
     size = listing.size or (math.prod(shape) if shape else None)
-    format = known_format(_field(title, r"(?:Data Type: |dtype=)(\w+)")) or guess_format(b",".join(tokens))
+    format = known_format(_field(title, r"(?:Data Type: |dtype=)(\w+)")) or guess_format(
+        b",".join(tokens)
+    )
     values = read_numbers(b",".join(tokens), format)[: len(tokens)]
     position = _field(title, r"TileType: (\w+)") or _field(title, r"\b(GM|UB|L1|L0C)\b")
     position = position or ("GM" if "GlobalTensor" in title else None)
