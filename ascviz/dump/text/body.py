@@ -278,7 +278,7 @@ class _Gatherer:
             self.lines.append(line[:whole])
             self._depth += line.count(b"[", 0, whole) - line.count(b"]", 0, whole)
         self._tail, self._stray = _garbled(tail) if other else tail, b""
-        self.interrupted |= (other and not self.closed) or _GARBLED in lead
+        self.interrupted |= (other and not self.closed) or _GARBLED in lead or tail.endswith(b"-")
         return min(len(values), len(line) - len(lead))
 
     def _lead(self, values: bytes) -> bytes:
@@ -293,7 +293,8 @@ class _Gatherer:
         # Only six decimals can show that a number was rightly put together from two lines.
         if self.six_decimals or values.startswith((b",", b"]")):
             return tail or stray
-        if self.rank == 1 and _GARBLED not in tail and values.count(b",") == LINE_VALUES:
+        is_whole = self.rank == 1 and values.count(b",") == LINE_VALUES and values.endswith(b",")
+        if is_whole and len(self.lines) > 1 and _GARBLED not in tail:
             return b""  # This line is whole, so the one before was a printf's list.
         return _garbled(tail)
 

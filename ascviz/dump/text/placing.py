@@ -112,10 +112,9 @@ def _without_strays(body: Body, wanted: int) -> bytes | None:
     lines = body.text.split(b"\n")
     inner = [line for line in lines[1:-1] if line.count(b",") == LINE_VALUES]
     text = b"\n".join([lines[0], *inner, lines[-1]])
-    # A whole line's worth may be the pieces of an own line, which a repeated one makes up for.
-    surplus = body.frame.count(b",") + 1 - wanted
-    adds_up = len(lines) > 1 and text.count(b",") + 1 == wanted
-    return text if adds_up and (surplus % LINE_VALUES or not body.interrupted) else None
+    # The short lines may be the pieces of an own line, which a repeated one makes up for.
+    in_doubt = body.interrupted and len(set(inner)) < len(inner)
+    return text if len(lines) > 1 and text.count(b",") + 1 == wanted and not in_doubt else None
 
 
 def _leading_lines(body: Body) -> bytes:
@@ -128,7 +127,8 @@ def _leading_lines(body: Body) -> bytes:
         for line in others[: body.sure_lines and body.sure_lines - 1]:
             count, is_last = line.count(b","), len(kept) == len(others)
             may_be_short = is_last and (body.six_decimals or body.at_end)
-            if count > width or (count < width and not may_be_short):
+            is_whole = count == width and (body.rank == 1 or line.endswith(b"],"))
+            if not (is_whole or (count < width and may_be_short)):
                 break
             kept.append(line)
     return b"\n".join(kept)
