@@ -266,6 +266,7 @@ class _Gatherer:
         """Take a line's leading values, and return how many of their characters are the list's."""
         lead = self._lead(values)
         line = lead + values
+        self.interrupted |= lead != self._tail
         if self.rank and (close := _closing(line, self._depth)) is not None:
             line, self.closed = line[: close + 1], True
         elif line.endswith(GAP):
@@ -278,7 +279,7 @@ class _Gatherer:
             self.lines.append(line[:whole])
             self._depth += line.count(b"[", 0, whole) - line.count(b"]", 0, whole)
         self._tail, self._stray = _garbled(tail) if other else tail, b""
-        self.interrupted |= (other and not self.closed) or _GARBLED in lead or tail.endswith(b"-")
+        self.interrupted |= (other and not self.closed) or _GARBLED in lead
         return min(len(values), len(line) - len(lead))
 
     def _lead(self, values: bytes) -> bytes:

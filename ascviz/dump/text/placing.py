@@ -69,7 +69,7 @@ def place(body: Body | None, size: int | None, shape: tuple[int, ...] | None, pl
     complete = wanted in (None, count) or (not shape and count - placeholders(body.text) == size)
     if regular and (complete or (plog and found)) and not (body.interrupted and wanted is None):
         return Placed(body.text, count, count, shape or found)
-    first_line = body.text.partition(b"\n")[0]
+    first_line = body.text.partition(b"\n")[0].rstrip()
     if not (body.six_decimals or _is_whole(first_line, body)):
         first_line = b""  # It may end in another text's numbers.
     # Without brackets, nothing shows that the last number is whole.
