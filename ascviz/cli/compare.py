@@ -55,7 +55,7 @@ def run(args: Namespace) -> Report:
         tiling=tiling,
         dtype=args.limits,
         k=args.k,
-        partial=getattr(args, "partial", False),
+        partial=args.partial,
     )
     status = Exit[result.outcome.upper()]
     return Report(status, result.report.splitlines(), result.to_dict, [(result, {})])

@@ -7,7 +7,7 @@ import numpy as np
 from ..errors import check_choice
 from ..hardware import FRACTAL, Array
 from ..render.model import Axis, Boxes, Heatmap, Layer, Panel, Picture, Points, Rules, Scale, bars
-from ..render.style import FAINT, INK, MUTED, ORANGE, SKY, YELLOW, Style
+from ..render.style import FAINT, INK, MUTED, ORANGE, RED, SKY, YELLOW, Style
 from ..schedule import Schedule
 from ..verdicts.compare import RELATIVE_EPSILON, Comparison
 from ..verdicts.diagnose.grid import Grid
@@ -24,11 +24,10 @@ UNMATCHED = Style("#00c2a0", "inf or NaN on one side only", "x")
 _OUTCOMES = {"pass": SKY, "fail": ORANGE, "inconclusive": YELLOW}
 # Up to which share of the tolerance a cell has each look. Only a miss is warm.
 _BANDS = {
-    0: Style(FAINT, "the golden, rounded"),
-    0.25: Style("#cfe5f5", "under 1/4 of the tolerance"),
-    1: Style("#8fc3e8", "within it"),
+    0.5: Style(FAINT, "under half of the tolerance"),
+    1: Style("#6f9fc4", "within it"),
     4: Style(ORANGE, "up to 4 times it"),
-    math.inf: Style("#a82448", "further off"),
+    math.inf: Style(RED, "further off"),
 }
 
 

@@ -137,7 +137,7 @@ def test_only_a_miss_is_ringed_and_warm(golden, rng):
     for misses in (0, 1):
         actual[5, 7] += misses
         cells, *others = picture(av.compare(actual, golden)).rows[0][0].layers
-        assert np.argwhere(cells.values > 2).tolist() == [[5, 7]] * misses
+        assert np.argwhere(cells.values > 1).tolist() == [[5, 7]] * misses
         assert sum(len(x.x) for x in others if isinstance(x, Points)) == misses
 
 
