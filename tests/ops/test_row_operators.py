@@ -120,9 +120,7 @@ def test_any_batch_shape_and_strides_come_close_to_the_exact_value(rng):
     for x in (normal(rng, F32, 50, 3, 2).T, normal(rng, F32, 50), normal(rng, F32, 0, 50)):
         for operator, arguments in calls(x, gamma):
             exact = np.array(operator.exact(*arguments))
-            np.testing.assert_allclose(
-                np.array(operator(*arguments)), exact, atol=1e-5, strict=False
-            )
+            np.testing.assert_allclose(np.array(operator(*arguments)), exact, atol=1e-5)
 
 
 def test_exact_values_are_pytorchs_and_tensors_come_back(rng):

@@ -1,16 +1,20 @@
 """Why prefill, decode and training disagree on the same token."""
 
 from copy import deepcopy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Self
 
 import numpy as np
 
 from ...errors import AscvizError, check_int
-from ...hardware import Array
+from ...hardware import Array, bits_of
+from ...schedule import Determinism
+from ...wording import counted
 from ..operation import Context, Operation, Recipe
 from ..studies import OperatorConsistency, across_settings
 from .operation import Attention, attention
+
+PHASES = ("prefill", "decode", "training")
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +47,31 @@ class OneQuery(Operation):
         return self.whole.recipe(context, row, int(place))
 
 
+class AttentionPhases(OperatorConsistency):
+    """One token's output in prefill, decode and training, which are the rows of `matrix`."""
+
+    @property
+    def mechanism(self) -> str:
+        col, said = self.widest[1], []
+        for number, phase in enumerate(PHASES):
+            recipe = self.pair((number, col))[1].recipe
+            share = np.mean(bits_of(self.matrix[number]) != bits_of(self.matrix[0]))
+            differs = f" ({share:.1%} differ from prefill)" if number else ""
+            said.append(f"In {phase}{differs} it {recipe.text}.")
+        return " ".join(said)
+
+    @property
+    def summary(self) -> str:
+        finding = (
+            f"One token of attention in prefill, decode and training on a simulated "
+            f"{self.context.chip} gave {counted(self.distinct, 'result')}. {self.mechanism}"
+        )
+        if self.classes[1] == self.classes[0]:
+            return finding
+        cure = self.operation.switch(Determinism.BATCH_CONSISTENCY)
+        return f"{finding} To make decode equal prefill, set {cure}."
+
+
 def attention_phases(
     q: object,
     k: object,
@@ -53,7 +82,7 @@ def attention_phases(
     row: int = 0,
     kernel: object = None,
     determinism: int | None = None,
-) -> OperatorConsistency:
+) -> AttentionPhases:
     """Compare one token's causal attention in prefill, in decode and in training.
 
     Prefill and training take all of q at once. Decode takes that token's query alone, with the
@@ -73,9 +102,8 @@ def attention_phases(
     query = last if token is None else check_int("token", token, 0, last)
     lengths = tuple(length - (last - query) for length in prefill.kv_lengths)
     decode = replace(prefill, q=prefill.q[:, :, query : query + 1], kv_lengths=lengths)
-    calls = {
-        "prefill": OneQuery(prefill, query),
-        "decode": OneQuery(decode, 0),
-        "training": OneQuery(replace(prefill, recipe_name="training"), query),
-    }
-    return across_settings("phase", calls, Context.of(kernel, determinism, 0), row)
+    training = replace(prefill, recipe_name="training")
+    calls = OneQuery(prefill, query), OneQuery(decode, 0), OneQuery(training, query)
+    context = Context.of(kernel, determinism, 0)
+    study = across_settings("phase", dict(zip(PHASES, calls, strict=True)), context, row)
+    return AttentionPhases(*(getattr(study, field.name) for field in fields(study)))

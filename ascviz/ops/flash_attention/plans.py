@@ -58,13 +58,14 @@ class AttentionPlan:
         edges = zip((0, *cuts), (*cuts, keys), strict=True)
         tree = self._joined([self._piece(range(*edge)) for edge in edges])
         ties = "away from zero" if self.cast.ties_away else "to even"
-        text = f"keeps the softmax in {self.work.name} over blocks of {self.block:,} keys"
-        if not self.one_order:
-            text += f", up to key {keys - 1:,}"
-        text += f", and casts with ties {ties}"
+        last = "" if self.one_order else f" up to key {keys - 1:,}"
+        text = (
+            f"rounds its weights to {self.cast.name} (ties {ties}) against a {self.work.name} "
+            f"maximum that it renews every {self.block:,} keys{last}"
+        )
         if cuts:
-            listed = ", ".join(map(str, cuts))
-            text = f"restarts the softmax on another core at key {listed} (flash decoding), {text}"
+            places = f"key {cuts[0]:,}" + (f" and {len(cuts) - 1} more" if cuts[1:] else "")
+            text += f", and starts afresh on another core at {places} (flash decoding)"
         return Recipe(text, tree, "key", self.because)
 
     def _piece(self, keys: range) -> Sum:
@@ -88,7 +89,7 @@ def plan_attention(
         return AttentionPlan(_INFERENCE_BLOCK, -6e4, kind, kind, invariant, {}, "")
     cuts: dict[int, tuple[int, ...]] = {}
     because = ""
-    if paged and not invariant and _is_long_decoding(call):
+    if paged and not invariant and call.q.size and _is_long_decoding(call):
         cuts, because = _flash_decoding(call, context.kernel.cores or context.chip.cores)
     return AttentionPlan(_INFERENCE_BLOCK, -3e38, FLOAT32, kind, invariant, cuts, because)
 
@@ -104,7 +105,7 @@ def _is_long_decoding(call: AttentionArguments) -> bool:
         call.mask is None
         and call.queries <= _DECODING_QUERIES
         and call.queries * call.group <= QUERY_TILE
-        and max(call.kv_lengths, default=0) >= _DECODING_KEYS
+        and max(call.kv_lengths) >= _DECODING_KEYS
     )
 
 
@@ -124,4 +125,5 @@ def _flash_decoding(call: AttentionArguments, cores: int) -> tuple[dict[int, tup
                 if block.start:
                     cuts[stream] = (*cuts.get(stream, ()), block.start)
             left -= rows * len(block)
-    return cuts, f"{cores} cores share the {sum(lengths):,} keys of all the batch's KV heads"
+    each = ceil_div(budget, rows)
+    return cuts, f"each of {cores} cores has a budget of {each:,} of the batch's keys"
