@@ -25,9 +25,9 @@ _OUTCOMES = {"pass": SKY, "fail": ORANGE, "inconclusive": YELLOW}
 # Up to which share of the tolerance a cell has each look. Only a miss is warm.
 _BANDS = {
     0.5: Style(FAINT, "under half of the tolerance"),
-    1: Style("#6f9fc4", "within it"),
-    4: Style(ORANGE, "up to 4 times it"),
-    math.inf: Style(RED, "further off"),
+    1: Style("#6f9fc4", "within the tolerance"),
+    4: Style(ORANGE, "past the tolerance"),
+    math.inf: Style(RED, "over 4 times the tolerance"),
 }
 
 

@@ -17,7 +17,6 @@ from .quantizing import is_scaled
 
 MAX_POINTS = 10_000
 INPUTS = tuple(dict.fromkeys(name for chip in CHIPS.values() for name in chip.arch.k_depth))
-_GPUS = ("volta", "ampere", "hopper")
 
 
 @dataclass(frozen=True)
@@ -139,7 +138,7 @@ def prepare(base: Kernel, m: int, n: int, chosen: Mapping[str, Any]) -> tuple[Po
         split_k=launch.tiling.split_k,
         time_us=cost.total_us or NAN,
         cycles=cost.cycles,
-        what_if=point.arithmetic in _GPUS or not _has_accumulator(chip, launch),
+        what_if=bool(model.gpu) or not _has_accumulator(chip, launch),
         kernel=kernel,
     )
     # The order in which quant_matmul applies its scales follows the chip and the level.
