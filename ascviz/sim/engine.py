@@ -1,89 +1,181 @@
-"""The engine: runs a schedule's sums on a pair of operands."""
+"""The engine: forms partial sums of the products of two operands, or of two batches of them."""
 
+import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
-from ..hardware import Array, align, ceil_div
+from ..hardware import Array, align, cast, ceil_div, get_format
 from ..schedule import Block, Partial, cut
 from .arithmetic import MAX_GROUP, Adder
+from .calling import Call
+from .native.compiler import aligned_empty
 from .native.panels import TILE_BYTES, TILE_ROWS
+from .native.storing import ENCODABLE
 from .operands import Operand
-from .partials import Strategy, choose_strategy, sum_partials
-from .threads import thread_count
+from .program import THIN_ROWS, Loops, Source, loops_for, program_for
+from .strategy import Strategy, choose_strategy
+from .threads import run_all, thread_count
 
-# Elements of C in one task. More would spill the accumulators out of the CPU's cache.
-_TASK_ELEMENTS = 2**20
+# Elements of C in one piece. More would spill the accumulators out of the CPU's cache.
+_PIECE_ELEMENTS = 2**20
 # Elements of partial sums that one task may hold, and products between two chances to interrupt.
 _HELD_ELEMENTS = 2**21
 _TASK_PRODUCTS = 2**34
 # Unpacking an operand's element, and adding a partial sum, take as long as this many products.
-_PACKING_PRODUCTS = 24
+_PACKING_PRODUCTS = 8
 _ADDING_PRODUCTS = 4
+# Thin pieces cost little more for being many, and even out a thread's late start.
+_THIN_PIECES_PER_THREAD = 4
+
+_STORABLE = {get_format(name).dtype: name for name in (*ENCODABLE, "int32", "float64")}
 
 
-@dataclass(frozen=True, eq=False)
 class Engine:
-    """Operands and an adder. `start` is the bias, or any starting values that broadcast to C."""
+    """Operands and an adder. `start` is the bias, or any starting values that broadcast to C.
 
-    a: Operand
-    b: Operand
-    adder: Adder
-    start: Array | None = None
+    The operands' batch axes broadcast against each other, to `batch_shape`.
+    """
 
-    @cached_property
+    def __init__(self, a: Operand, b: Operand, adder: Adder, start: Array | None = None) -> None:
+        self.a, self.b, self.adder, self.start = a, b, adder, start
+        left, right = a.lines.shape[:-2], b.lines.shape[:-2]
+        self.batch_shape = left if left == right else np.broadcast_shapes(left, right)
+        self._strategy: Strategy | None = None
+
+    @property
     def strategy(self) -> Strategy:
-        return choose_strategy(self.a, self.b, self.start, self.adder)
+        if self._strategy is None:
+            self._strategy = choose_strategy(self.a, self.b, self.start, self.adder)
+        return self._strategy
 
-    def sums(self, rows: range, cols: range, partials: Sequence[Partial]) -> Iterator[Array]:
+    def item(self, index: int) -> "Engine":
+        """The engine of one batch, by its flat index."""
+        at = np.unravel_index(index, self.batch_shape)
+
+        def chosen(x: Array) -> Array:
+            return np.asarray(np.broadcast_to(x, self.batch_shape + x.shape[-2:])[at])
+
+        a, b = (Operand(x.format, chosen(x.lines), x.table, x.encoding) for x in (self.a, self.b))
+        start = self.start
+        return Engine(a, b, self.adder, start if start is None or start.ndim < 3 else chosen(start))
+
+    def fill(self, out: Array, partial: Partial) -> None:
+        """Write one partial sum for all of C and every batch, on as many threads as that is worth.
+
+        `out` is C-contiguous. If its type has 16 bits, the sums are rounded to nearest even.
+        """
+        output = _STORABLE.get(out.dtype)
+        if output is None:
+            # float16, on a CPU that cannot convert to it.
+            wide = np.empty(out.shape, np.float32)
+            self.fill(wide, partial)
+            out[...] = cast(wide, out.dtype, self.adder.saturate)
+            return
+        (m, n), k, batches = out.shape[-2:], self.a.depth, math.prod(self.batch_shape)
+        products = batches * _products(m, n, k, k)
+        threads = thread_count(products)
+        shares = threads * _THIN_PIECES_PER_THREAD if threads > 1 and m <= THIN_ROWS else threads
+        piece = _piece_shape(m, n, k, ceil_div(shares, batches))
+        loops = self._loops(output, (m, n), piece, partial)
+        call = Call(loops, self.a, self.b, self._starts(), out, self.batch_shape, range(batches))
+        if products > _TASK_PRODUCTS:
+            quota = ceil_div(call.pieces, align(ceil_div(products, _TASK_PRODUCTS), threads))
+            quotas = [quota] * ceil_div(call.pieces, quota)
+        elif threads > 1:
+            # Any thread may take all the pieces, so none waits for one that starts late.
+            quotas = [call.pieces] * threads
+        else:
+            call.run(call.pieces)
+            return
+        for _ in run_all(call.run, quotas, products, "Simulating"):
+            pass
+
+    def sums(
+        self, rows: range, cols: range, partials: Sequence[Partial], batches: range | None = None
+    ) -> Iterator[Array]:
         """A rectangle's accumulators after each partial sum, in the adder's `holder`.
 
-        Only the first begins at `start`.
+        Only the first begins at `start`. They are [*batch_shape, row, column], or have one batch
+        axis if `batches` gives some flat indices. The work is done on the calling thread.
         """
-        start = None
-        if self.start is not None:
-            whole = np.broadcast_to(self.start, (len(self.a.lines), len(self.b.lines)))
-            start = whole[rows.start : rows.stop, cols.start : cols.stop]
-        a, b = self.a.take(rows), self.b.take(cols)
-        summed = sum_partials(a, b, tuple(partials), start, self.adder, self.strategy, iter(()))
-        return (sums[: len(rows), : len(cols)] for sums in summed)
+        leading = self.batch_shape if batches is None else (len(batches),)
+        batches = range(math.prod(leading)) if batches is None else batches
+        a, b, start = self.a.take(rows), self.b.take(cols), self._starts()
+        if start is not None:
+            top = rows.start if start.shape[-2] > 1 else 0
+            start = start[..., top : top + len(rows), cols.start : cols.stop]
+        m, n = shape = len(rows), len(cols)
+        padded = align(m, TILE_ROWS), align(n, self.strategy.layout.tile_cols)
+        piece = _piece_shape(m, n, a.depth, 1)
+        for partial in partials:
+            out = aligned_empty((*leading, *padded), self.adder.holder)
+            loops = self._loops(None, shape, piece, partial)
+            call = Call(loops, a, b, start, out, self.batch_shape, batches)
+            call.run(call.pieces)
+            start = None
+            yield out[..., :m, :n]
+
+    partials = sums
 
     def cost(self, regions: Sequence[Block], runs: int = 1) -> int:
-        """The work in these regions, counted in products."""
+        """The work in these regions of one batch, counted in products."""
         k = self.a.depth
         return sum(
-            len(r.rows) * len(r.cols) * self._element_cost(r, runs)
-            + (len(r.rows) + len(r.cols)) * k * _PACKING_PRODUCTS
-            for r in regions
+            _products(len(r.rows), len(r.cols), k, self._element_cost(r, runs)) for r in regions
         )
 
     def tasks(self, regions: Sequence[Block], runs: int = 1) -> list[Block]:
         """The regions in pieces that fit the cache and share out evenly among the threads."""
-        each = ceil_div(thread_count(self.cost(regions, runs)), len(regions))
-        return [task for region in regions for task in self._pieces(region, each, runs)]
+        each, tasks = ceil_div(thread_count(self.cost(regions, runs)), len(regions)), []
+        for region in regions:
+            shape, most = (len(region.rows), len(region.cols)), _HELD_ELEMENTS // region.sum.held
+            height, width = _piece_shape(*shape, self._element_cost(region, runs), each, most)
+            for rows in cut(region.rows, height):
+                tasks += [Block(rows, cols, region.sum) for cols in cut(region.cols, width)]
+        return tasks
 
     def _element_cost(self, region: Block, runs: int) -> int:
         return self.a.depth + runs * region.sum.held * _ADDING_PRODUCTS
 
-    def _pieces(self, region: Block, multiple: int, runs: int) -> Iterator[Block]:
-        m, n = len(region.rows), len(region.cols)
-        limit = min(
-            _TASK_ELEMENTS,
-            _HELD_ELEMENTS // region.sum.held,
-            _TASK_PRODUCTS // self._element_cost(region, runs),
-        )
-        # A thin piece still holds a whole register tile, and a block of K for each of its rows.
-        area = max(m, TILE_ROWS) * max(n, MAX_GROUP if m > n else 1)
-        count = align(ceil_div(area, max(limit, 1024)), multiple)
-        if count == 1:
-            yield region
-            return
-        # The squarer a piece, the less it unpacks for each product.
-        grids = [(down, ceil_div(count, down)) for down in range(1, count + 1)]
-        even = [(down, across) for down, across in grids if down * across % multiple == 0]
-        down, across = min(even, key=lambda grid: grid[0] * n + grid[1] * m)
-        for rows in cut(region.rows, align(ceil_div(m, down), TILE_ROWS)):
-            for cols in cut(region.cols, align(ceil_div(n, across), TILE_BYTES // 4)):
-                yield Block(rows, cols, region.sum)
+    def _loops(
+        self, output: str | None, shape: tuple[int, int], piece: tuple[int, int], partial: Partial
+    ) -> Loops:
+        program = program_for(self.strategy, self.adder, _source(self.a), _source(self.b), output)
+        return loops_for(program, shape, piece, partial)
+
+    def _starts(self) -> Array | None:
+        """The starting values as whole rows in the adder's `holder`: one row, or one for each."""
+        start, n = self.start, self.b.lines.shape[-2]
+        if start is None:
+            return None
+        if start.shape[-1:] != (n,):
+            start = np.broadcast_to(start, (*start.shape[:-1], n))
+        return np.array(start, self.adder.holder, order="C", ndmin=2)
+
+
+def _products(m: int, n: int, k: int, element_cost: int) -> int:
+    return m * n * element_cost + (m + n) * k * _PACKING_PRODUCTS
+
+
+def _piece_shape(
+    m: int, n: int, element_cost: int, multiple: int, most: int = _PIECE_ELEMENTS
+) -> tuple[int, int]:
+    """The rows and columns of pieces of C, if their number is to be a `multiple`."""
+    limit = max(min(most, _PIECE_ELEMENTS, _TASK_PRODUCTS // element_cost), 1024)
+    # A thin piece still holds a whole register tile, and a block of K for each of its rows.
+    area = max(m, TILE_ROWS) * max(n, MAX_GROUP if m > n else 1)
+    count = align(ceil_div(area, limit), multiple)
+    if count == 1:
+        return m, n
+    # The squarer a piece, the less it unpacks for each product.
+    grids = [(down, ceil_div(count, down)) for down in range(1, count + 1)]
+    even = [(down, across) for down, across in grids if down * across % multiple == 0]
+    down, across = min(even, key=lambda grid: grid[0] * n + grid[1] * m)
+    return align(ceil_div(m, down), TILE_ROWS), align(ceil_div(n, across), TILE_BYTES // 4)
+
+
+def _source(operand: Operand) -> Source:
+    format, lines = operand.format, operand.lines
+    k_is_inner = lines.strides[-1] == lines.itemsize
+    return Source(format.name, format.min_exponent, operand.encoding, k_is_inner)

@@ -24,7 +24,7 @@ _NO_TABLE = np.zeros(0, np.float32)
 
 @dataclass(frozen=True, eq=False)
 class Operand:
-    """The rows of A or the columns of B, as [line, k].
+    """The rows of A or the columns of B, as [..., line, k].
 
     `lines` holds floats, or else bit patterns whose values are in `table`. `encoding` says
     how the packing kernel decodes them.
@@ -37,7 +37,7 @@ class Operand:
 
     @classmethod
     def of(cls, matrix: Matrix, k_axis: int, adder: Adder, narrowing: Adder | None) -> "Operand":
-        """Take in an operand. `narrowing` is the HF32 rounding, if that is on."""
+        """Take in A (`k_axis` 1) or B (0), after any batch axes. `narrowing` rounds to HF32."""
         format, table, encoding = format_of(matrix), _NO_TABLE, None
         if isinstance(matrix, MXArray):
             elements = _table(get_format(matrix.elements.dtype), adder)[bits_of(matrix.elements)]
@@ -56,19 +56,20 @@ class Operand:
             else:
                 encoding = f"table{8 * lines.itemsize}"
         # Packing needs one axis to be contiguous.
-        lines = np.require(
-            lines, requirements=["A"] if lines.itemsize in lines.strides else ["A", "C"]
-        )
-        return cls(format, lines if k_axis else lines.T, table, encoding or lines.dtype.name)
+        if lines.itemsize not in lines.strides[-2:] or not lines.flags.aligned:
+            lines = lines.copy()
+        encoding = encoding or f"float{8 * lines.itemsize}"
+        return cls(format, lines if k_axis else lines.swapaxes(-1, -2), table, encoding)
 
     @property
     def depth(self) -> int:
         """K."""
-        return int(self.lines.shape[1])
+        return int(self.lines.shape[-1])
 
     def take(self, span: range) -> "Operand":
         """Some of the lines."""
-        return Operand(self.format, self.lines[span.start : span.stop], self.table, self.encoding)
+        lines = self.lines[..., span.start : span.stop, :]
+        return Operand(self.format, lines, self.table, self.encoding)
 
     def values(self) -> Array:
         """The lines as float64."""
@@ -78,7 +79,7 @@ class Operand:
         """Whether most of a sample of nonzero values use the last bits of a float32."""
         if self.encoding != "float32":
             return False
-        sample = bits_of(self.lines[:8, :512])
+        sample = bits_of(self.lines[(0,) * (self.lines.ndim - 2)][:8, :512])
         return bool(2 * np.count_nonzero(sample & 0xFF) > np.count_nonzero(sample))
 
     def is_within(self, low: float, high: float) -> bool:
@@ -101,12 +102,12 @@ class Operand:
 
 
 def _table(format: Format, adder: Adder) -> Array:
-    return _cached_table(
-        format, Adder(format, 1, subnormals=adder.subnormals, saturate=adder.saturate)
-    )
+    return _cached_table(format.name, adder.subnormals, adder.saturate)
 
 
 @cache
-def _cached_table(format: Format, adder: Adder) -> Array:
+def _cached_table(name: str, subnormals: str, saturate: bool) -> Array:
+    format = FORMATS[name]
+    adder = Adder(format, subnormals=subnormals, saturate=saturate)
     with np.errstate(invalid="ignore"):
         return adder.cleaned(value_table(format), format).astype(np.float32)

@@ -2,7 +2,22 @@
 
 from .compiler import DOUBLES, HAS_HALF, VECTOR_BYTES, compiled, jit
 from .rounding import to_odd, two_sum
-from .vectors import F16, F32, F64, I16, I32, I64, Tensor, Value, Variable, either, loop, when
+from .vectors import (
+    F16,
+    F32,
+    F64,
+    I16,
+    I32,
+    I64,
+    Operand,
+    Tensor,
+    Value,
+    Variable,
+    bit_width,
+    either,
+    loop,
+    when,
+)
 
 __all__ = [
     "DOUBLES",
@@ -14,9 +29,11 @@ __all__ = [
     "I32",
     "I64",
     "VECTOR_BYTES",
+    "Operand",
     "Tensor",
     "Value",
     "Variable",
+    "bit_width",
     "compiled",
     "either",
     "jit",

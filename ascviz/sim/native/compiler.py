@@ -46,7 +46,7 @@ def _typing(_context: Any, key: Any, arguments: Any) -> Any:
     return types.int64(key, arguments), generate
 
 
-_generated = intrinsic(prefer_literal=True)(_typing)
+generated = intrinsic(prefer_literal=True)(_typing)
 
 
 @cache
@@ -74,16 +74,26 @@ def compiled(generator: Callable[..., Value | None], *variant: Any) -> Callable[
 
     It takes C-contiguous arrays and numbers, which the generator sees as Tensors and Values.
     """
+    key = register(generator, variant)
+
+    def entry(*arguments: Any) -> Any:
+        return generated(key, arguments)
+
+    return jit(named(entry, key))
+
+
+def register(generator: Callable[..., Value | None], variant: tuple[Any, ...]) -> str:
+    """The key under which `generated` emits this variant of a generator."""
     name = "_".join([generator.__name__, *(str(getattr(v, "__name__", v)) for v in variant)])
     key = f"{name}_{_checksum(Path(inspect.getfile(generator)).parent)}"
     _GENERATORS[key] = lambda *arguments: generator(*variant, *arguments)
+    return key
 
-    def entry(*arguments: Any) -> Any:
-        return _generated(key, arguments)
 
-    # One cache index for each variant, so that processes cannot mix up each other's entries.
+def named(entry: Callable[..., Any], key: str) -> Callable[..., Any]:
+    """One cache index for each variant, so that processes cannot mix up each other's entries."""
     entry.__name__ = entry.__qualname__ = f"{key}_{zlib.crc32(_FEATURES.encode())}"
-    return jit(entry)
+    return entry
 
 
 def aligned_empty(shape: tuple[int, ...], dtype: type[np.generic] = np.float64) -> Array:

@@ -8,11 +8,11 @@ from collections.abc import Callable
 from functools import reduce
 
 from ..arithmetic import MAX_GROUP
-from .compiler import DOUBLES
+from .compiler import DOUBLES, VECTOR_BYTES
 from .panels import TILE_ROWS, TILE_VECTORS, extremes
 from .rounding import Rounding, to_odd, two_sum
 from .tiles import Tile
-from .vectors import F64, I8, Tensor, Value, Variable, either, loop, when
+from .vectors import F64, I8, Tensor, Value, Variable, bit_width, either, loop, when
 
 
 def one_double(tile: Tile) -> Value:
@@ -20,14 +20,18 @@ def one_double(tile: Tile) -> Value:
     peak, quantum = _span(tile)
     provable = peak < quantum * 2.0**53
     with when(provable):
-        totals = [Variable(value) for value in tile.load()]
-        with tile.groups() as first:
-            with tile.steps(first) as k:
-                for total, (x, y) in zip(totals, tile.factors(k), strict=True):
-                    total.set(x.call("fmuladd", y, total.get()))
-            _round_all(tile.round, totals, peak)
-        tile.store([total.get() for total in totals])
+        tile.whole_or_strips(lambda part: _add_plainly(part, peak))
     return provable
+
+
+def _add_plainly(tile: Tile, peak: Value) -> None:
+    totals = [Variable(value) for value in tile.load()]
+    with tile.groups() as first:
+        with tile.steps(first) as k:
+            for total, (x, y) in zip(totals, tile.factors(k), strict=True):
+                total.set(x.call("fmuladd", y, total.get()))
+        _round_all(tile.round, totals, peak)
+    tile.store([total.get() for total in totals])
 
 
 def _round_all(rounding: Rounding, totals: list[Variable], peak: Value) -> None:
@@ -107,8 +111,9 @@ def bracketed(tile: Tile) -> Value:
             settled.set(~_any(doubts))
         for index, total in enumerate(totals):
             drafts.store(total.get(), (strip.top - tile.top) * TILE_VECTORS + index, 0)
-    with when(settled.get()):
-        tile.store([drafts.load(i, 0, lanes=DOUBLES) for i in range(TILE_ROWS * TILE_VECTORS)])
+    with when(settled.get()), tile.strips(1) as strip:
+        first = (strip.top - tile.top) * TILE_VECTORS
+        strip.store([drafts.load(first + v, 0, lanes=DOUBLES) for v in range(TILE_VECTORS)])
     return settled.get()
 
 
@@ -200,11 +205,10 @@ def _collapse(parts: Tensor, count: Value) -> Value:
 
 def _span(tile: Tile) -> tuple[Value, Value]:
     """A bound on every running sum in this block of K, and a number that divides every term."""
-    start_peak, start_quantum = extremes(tile.load(), across_lanes=True)
-    growth = Variable(start_peak.like(0).spread(DOUBLES))
-    quanta = Variable(start_quantum.spread(DOUBLES))
-    # Whole vectors may take in a neighbour's steps, which only loosens the bounds.
-    with loop(tile.ks[1], start=tile.ks[0] & -DOUBLES, step=DOUBLES) as k:
+    zero = tile.round.epsilon.like(0).spread(DOUBLES)
+    growth, quanta = Variable(zero), Variable(zero + float("inf"))
+    # Whole vectors may take in the next block's steps, which only loosens the bounds.
+    with tile.every(DOUBLES) as k:
         peak, quantum = (
             tile.a_notes.load(tile.i, which, k, lanes=DOUBLES)
             * tile.b_notes.load(tile.j, which, k, lanes=DOUBLES)
@@ -212,12 +216,23 @@ def _span(tile: Tile) -> tuple[Value, Value]:
         )
         growth.set(growth.get() + peak)
         quanta.set(quanta.get().at_most(quantum))
-    # Each of up to 256 roundings can raise a sum by half a step; (1 + e/2)^256 <= 1 + 256 e.
-    raised = tile.round.epsilon * 256 + 1 + 2.0**-30
-    peak = (start_peak + growth.get().total()) * raised
-    # A sum that saturates lands on the format's largest value, which brings its own lowest bit.
+    lanes, left = 8 * VECTOR_BYTES // bit_width(tile.sums.element), tile.places[0][1]
+    cols = [left + col for col in range(0, TILE_VECTORS * DOUBLES, lanes)]
+    starts = [tile.sums.load(row, col, lanes=lanes) for row in tile.rows for col in cols]
     quantum = quanta.get().bits.reduce("umin").view(F64)
-    return peak, quantum.at_most(tile.round.top_step)
+    return span_of_sums(tile.round, starts, growth.get().total(), quantum)
+
+
+def span_of_sums(
+    rounding: Rounding, starts: list[Value], growth: Value, quantum: Value
+) -> tuple[Value, Value]:
+    """The same two numbers, from the starting values and those of the products."""
+    start_peak, start_quantum = (x.to(F64) for x in extremes(starts, across_lanes=True))
+    # Each of up to 256 roundings can raise a sum by half a step; (1 + e/2)^256 <= 1 + 256 e.
+    raised = rounding.epsilon * 256 + 1 + 2.0**-30
+    # A sum that saturates lands on the format's largest value, which brings its own lowest bit.
+    quantum = quantum.at_most(start_quantum).at_most(rounding.top_step)
+    return (start_peak + growth) * raised, quantum
 
 
 def _differ(x: Value, y: Value) -> Value:

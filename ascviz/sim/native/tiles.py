@@ -3,11 +3,26 @@
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from .compiler import VECTOR_BYTES
-from .panels import TILE_ROWS, TILE_VECTORS
+from .panels import TILE_ROWS, TILE_VECTORS, Layout
 from .rounding import Mode, Rounding
-from .vectors import F64, Operand, Tensor, Value, Variable, bit_width, loop, when
+from .routines import read
+from .vectors import (
+    F64,
+    FLOATS,
+    I8,
+    I64,
+    Operand,
+    Tensor,
+    Value,
+    Variable,
+    bit_width,
+    either,
+    loop,
+    when,
+)
 
 
 @dataclass(frozen=True)
@@ -15,7 +30,7 @@ class Tile:
     """Some rows of one register tile. Its accumulators are listed row by row, as vectors.
 
     `a_notes` and `b_notes` hold what the method measured in the blocks: ranges or exponents.
-    `ks` has the start and the stop of the steps to take in them.
+    Rows from `real_rows` on only fill the last tile.
     """
 
     round: Rounding
@@ -23,10 +38,10 @@ class Tile:
     b: Tensor
     a_notes: Tensor
     b_notes: Tensor
-    starts: Tensor
     sums: Tensor
     unsettled: Tensor
-    ks: tuple[Value, Value]
+    depth: Value
+    real_rows: Value
     i: Value
     j: Value
     top: Value
@@ -49,11 +64,20 @@ class Tile:
     @contextmanager
     def strips(self, height: int) -> Iterator["Tile"]:
         """Loop over parts of the tile, for methods that need several registers for each sum."""
-        with loop(self.top + self.height, start=self.top, step=height) as top:
+        stop = (self.top + self.height).at_most(self.real_rows)
+        with loop(stop, start=self.top, step=height) as top:
             yield replace(self, top=top, height=height)
 
+    def whole_or_strips(self, add: Callable[["Tile"], None]) -> None:
+        """Emit code for the whole tile, and for a last one that is mostly filling."""
+        with either(self.real_rows - self.top > TILE_ROWS - 2) as (whole, partial):
+            with whole:
+                add(self)
+            with partial, self.strips(2) as strip:
+                add(strip)
+
     def load(self) -> list[Value]:
-        return [self.starts.load(*place, lanes=self.lanes).to(F64) for place in self.places]
+        return [self.sums.load(*place, lanes=self.lanes).to(F64) for place in self.places]
 
     def store(self, values: list[Value]) -> None:
         for value, place in zip(values, self.places, strict=True):
@@ -76,7 +100,7 @@ class Tile:
     @contextmanager
     def every(self, step: Operand) -> Iterator[Value]:
         """Loop over the steps, or every so many of them."""
-        with loop(self.ks[1], start=self.ks[0], step=step) as k:
+        with loop(self.depth, step=step) as k:
             yield k
 
     def groups(self) -> AbstractContextManager[Value]:
@@ -94,37 +118,39 @@ class Tile:
 Method = Callable[[Tile], Value | None]
 
 
-def each_tile(
-    method: Method,
-    mode: Mode,
-    limits: Tensor,
-    a: Tensor,
-    b: Tensor,
-    a_notes: Tensor,
-    b_notes: Tensor,
-    starts: Tensor,
-    sums: Tensor,
-    unsettled: Tensor,
-    pending: Tensor,
-    offset: Value,
-    depth: Value,
-    first_col: Value,
-) -> Value:
-    """Apply a method to each pending tile of a block, and return how many are still pending.
+class Blocks(NamedTuple):
+    """The arguments of `each_tile`: addresses, apart from the counts and the pitch."""
 
-    B's block lies over `sums` from `first_col` on. The sums go on from `starts`, which is
-    `sums` itself or one row for all.
-    """
-    rounding, left = Rounding(mode, limits), Variable(depth.like(0))
-    starts, sums = (x.shifted(first_col) for x in (starts.broadcast(), sums))
-    ks = offset, offset + depth
-    with loop(pending.shape[0]) as i, loop(pending.shape[1]) as j, when(pending.load(i, j) > 0):
-        tile = Tile(
-            rounding, a, b, a_notes, b_notes, starts, sums, unsettled, ks, i, j, i * TILE_ROWS
-        )
+    limits: Value
+    depth: Value
+    rows: Value
+    panels: Value
+    a: Value
+    a_notes: Value
+    b: Value
+    b_notes: Value
+    sums: Value
+    pitch: Value
+    pending: Value
+    unsettled: Value
+
+
+def each_tile(method: Method, mode: Mode, layout: Layout, holder: str, words: Value) -> Value:
+    """Apply a method to each pending tile of a block, and return how many are still pending."""
+    at = read(Blocks, words)
+    rounding, left = Rounding(mode, Tensor.at(at.limits, F64)), Variable(words.like(0))
+    a, a_notes = layout.tensors(at.a, at.a_notes, at.depth, 1)
+    b, b_notes = layout.tensors(at.b, at.b_notes, at.depth, layout.tile_cols)
+    sums = Tensor.at(at.sums, FLOATS[holder], at.pitch)
+    unsettled = Tensor.at(at.unsettled, I8, at.panels * layout.tile_cols)
+    tiles = at.rows.ceil_div(TILE_ROWS)
+    pending = Tensor.at(at.pending, I8, tiles)
+    with loop(tiles) as i, loop(at.panels) as j, when(pending.load(j, i) > 0):
+        arrays = a, b, a_notes, b_notes, sums, unsettled
+        tile = Tile(rounding, *arrays, at.depth, at.rows, i, j, i * TILE_ROWS)
         tile.prefetch_below()
         settled = method(tile)
         if settled is not None:
-            pending.store((~settled).to(pending.element), i, j)
-            left.set(left.get() + (~settled).to(depth.element))
+            pending.store((~settled).to(I8), j, i)
+            left.set(left.get() + (~settled).to(I64))
     return left.get()

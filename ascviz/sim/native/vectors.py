@@ -4,7 +4,7 @@ Every operation is plain IEEE 754 with no fast-math flags, so all hosts give the
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
@@ -14,6 +14,7 @@ from numba.core import cgutils
 
 F16, F32, F64 = ir.HalfType(), ir.FloatType(), ir.DoubleType()
 I8, I16, I32, I64 = (ir.IntType(bits) for bits in (8, 16, 32, 64))
+FLOATS = {"float32": F32, "float64": F64}
 
 Operand: TypeAlias = "Value | float"
 
@@ -49,9 +50,10 @@ class Value:
         first = Value(self.builder, self.builder.insert_element(empty, self.raw, I32(0)))
         return first.pick([0] * lanes)
 
-    def pick(self, lanes: list[int]) -> "Value":
+    def pick(self, lanes: list[int], more: "Value | None" = None) -> "Value":
+        """Some lanes of this vector, whose numbers go on into those of `more`."""
         mask = ir.Constant(ir.VectorType(I32, len(lanes)), lanes)
-        return self._emit("shuffle_vector", self.raw, self.raw, mask)
+        return self._emit("shuffle_vector", self.raw, (more or self).raw, mask)
 
     def lane(self, index: int) -> "Value":
         return self._emit("extract_element", self.raw, I32(index))
@@ -84,8 +86,9 @@ class Value:
         return nearest.where(abs(nearest.to(I32)) > abs(self), (nearest.bits - 1).view(F32))
 
     def view(self, element: Any) -> "Value":
-        """Reinterpret the bits."""
-        return self._emit("bitcast", self.raw, self._shaped(element))
+        """Reinterpret the bits. A vector's lanes may be split or joined."""
+        lanes = self.lanes * bit_width(self.element) // bit_width(element)
+        return self._emit("bitcast", self.raw, ir.VectorType(element, lanes) if lanes else element)
 
     @property
     def bits(self) -> "Value":
@@ -123,6 +126,9 @@ class Value:
     def is_finite(self) -> "Value":
         return abs(self) < float("inf")
 
+    def ceil_div(self, other: Operand) -> "Value":
+        return (self + other - 1) // other
+
     def __add__(self, other: Operand) -> "Value":
         return self._binary("fadd" if self.is_float else "add", other)
 
@@ -134,6 +140,9 @@ class Value:
 
     def __floordiv__(self, other: Operand) -> "Value":
         return self._binary("udiv", other)
+
+    def __divmod__(self, other: Operand) -> tuple["Value", "Value"]:
+        return self // other, self._binary("urem", other)
 
     def __and__(self, other: Operand) -> "Value":
         return self._binary("and_", other)
@@ -196,6 +205,15 @@ def joined(values: list[Value]) -> Value:
     return Value(builder, vector)
 
 
+def concatenated(vectors: list[Value]) -> Value:
+    """Equal vectors, a power of two of them, as one."""
+    if len(vectors) == 1:
+        return vectors[0]
+    half = len(vectors) // 2
+    low, high = concatenated(vectors[:half]), concatenated(vectors[half:])
+    return low.pick(list(range(2 * low.lanes)), high)
+
+
 class Variable:
     """A value that changes from one turn of a loop to the next. LLVM keeps it in a register."""
 
@@ -220,11 +238,10 @@ class Tensor:
     shape: tuple[Value, ...]
 
     @classmethod
-    def at(cls, address: Value, element: Any, pitch: Value) -> "Tensor":
-        """A matrix at an address, with rows `pitch` elements apart."""
-        return cls(
-            address.builder.inttoptr(address.raw, element.as_pointer()), element, (pitch,) * 2
-        )
+    def at(cls, address: Value, element: Any, *inner: Operand) -> "Tensor":
+        """An array at an address. `inner` is its shape without the first axis, which has no end."""
+        data = address.builder.inttoptr(address.raw, element.as_pointer())
+        return cls(data, element, tuple(map(address.like, (0, *inner))))
 
     @classmethod
     def scratch(cls, index: Value, element: Any, *shape: int) -> "Tensor":
@@ -250,10 +267,10 @@ class Tensor:
         function = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
         builder.call(function, [address, I32(0), I32(3), I32(1)])
 
-    def broadcast(self) -> "Tensor":
-        """A matrix that, if it has only one row, repeats it."""
-        rows, pitch = self.shape
-        return replace(self, shape=(rows, pitch.where(rows.equals(1), 0)))
+    def increment(self, *index: Operand) -> Value:
+        """Add 1 to an element that threads share, and return what it was."""
+        builder, address = self.shape[0].builder, self._address(index, 0)
+        return Value(builder, builder.atomic_rmw("add", address, self.element(1), "acq_rel"))
 
     def shifted(self, elements: Value) -> "Tensor":
         """The same strides, starting later in memory."""
@@ -274,6 +291,22 @@ def loop(stop: Value, start: Operand = 0, step: Operand = 1) -> Iterator[Value]:
     bounds = stop.like(start).raw, stop.raw, stop.like(step).raw
     with cgutils.for_range_slice(stop.builder, *bounds) as (index, _):
         yield Value(stop.builder, index)
+
+
+@contextmanager
+def repeat(builder: Any) -> Iterator[Callable[[Value], None]]:
+    """Repeat the code emitted inside. It gives a function that leaves unless a condition holds."""
+    top, end = builder.append_basic_block("repeat"), builder.append_basic_block("repeated")
+
+    def proceed_if(condition: Value) -> None:
+        with when(~condition):
+            builder.branch(end)
+
+    builder.branch(top)
+    builder.position_at_end(top)
+    yield proceed_if
+    builder.branch(top)
+    builder.position_at_end(end)
 
 
 def either(condition: Value) -> Any:

@@ -1,0 +1,186 @@
+"""`one_double` for a few rows of A, straight from the 16-bit codes of B.
+
+With so few rows, packing B would take longer than multiplying by it. So B is measured as it
+passes, and the sums are kept only for the tiles that then prove exact.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from ...hardware import FORMATS
+from .compiler import DOUBLES
+from .exact import span_of_sums
+from .packing import decoded
+from .panels import TILE_ROWS, TILE_VECTORS, Layout
+from .rounding import Mode, Rounding
+from .routines import read
+from .vectors import F32, F64, I8, I16, I32, I64, Tensor, Value, Variable, concatenated, loop, when
+
+GROUP = 16
+HEIGHTS = (1, 2, 4, TILE_ROWS)
+MOST_COLS = 1024
+# The columns that are summed together: one vector of 32-bit words, each a pair of codes.
+_CELL = 2 * DOUBLES
+_CELLS_IN_PANEL = TILE_VECTORS // 2
+_MOST_STEPS = 256
+
+
+class Streaming(NamedTuple):
+    """The arguments of `stream`. `b` is the address of its first column at K index 0.
+
+    Each group of `ks` counts up by one. Of A's `tiles` rows of tiles, `tile` is the one to sum.
+    """
+
+    limits: Value
+    ks: Value
+    depth: Value
+    a: Value
+    a_notes: Value
+    b: Value
+    b_pitch: Value
+    panels: Value
+    sums: Value
+    pitch: Value
+    pending: Value
+    tiles: Value
+    tile: Value
+
+
+def stream(mode: Mode, encoding: str, k_is_inner: bool, height: int, words: Value) -> None:
+    """Add a block of K to the first rows of each tile in a row of them, where that is exact."""
+    at = read(Streaming, words)
+    rounding = Rounding(mode, Tensor.at(at.limits, F64))
+    a, a_notes = Layout("float64", "ranges").tensors(at.a, at.a_notes, at.depth, 1)
+    b, ks = Tensor.at(at.b, I16, at.b_pitch), Tensor.at(at.ks, I64)
+    sums, pending = Tensor.at(at.sums, F32, at.pitch), Tensor.at(at.pending, I8, at.tiles)
+    rows, cells = [at.tile * TILE_ROWS + r for r in range(height)], at.panels * _CELLS_IN_PANEL
+    drafts = Tensor.scratch(words, F32, MOST_COLS // _CELL, height, _CELL)
+    gauge = _Gauge(encoding, a_notes, at.tile, at.depth)
+
+    with loop(cells) as cell:
+        gauge.clear(cell)
+        for r, row in enumerate(rows):
+            drafts.store(sums.load(row, cell * _CELL, lanes=_CELL), cell, r, 0)
+
+    with _in_memory_order(cells, at.depth, k_is_inner) as (cell, first):
+        pairs = (_pairs_along if k_is_inner else _pairs_down)(b, cell * _CELL, ks.load(first))
+        # The sums are exact in any order, and a lone row needs two chains to hide their latency.
+        chains = 2 if height <= 2 else 1
+        totals: dict[tuple[int, int], Value] = {}
+        for pair, (codes, *halves) in enumerate(pairs):
+            gauge.take(cell, first + 2 * pair, codes)
+            for step, half in enumerate(halves, 2 * pair):
+                column = decoded(half, encoding).to(F64)
+                for r, row in enumerate(rows):
+                    factor, total = a.load(row, first + step, 0), totals.get((r, step % chains))
+                    totals[r, step % chains] = (
+                        column * factor if total is None else column.call("fmuladd", factor, total)
+                    )
+        for r in range(height):
+            start = drafts.load(cell, r, 0, lanes=_CELL).to(F64)
+            total = sum((totals[r, chain] for chain in range(1, chains)), totals[r, 0]) + start
+            drafts.store(rounding(total).to(F32), cell, r, 0)
+
+    with loop(at.panels) as panel:
+        inside = [panel * _CELLS_IN_PANEL + c for c in range(_CELLS_IN_PANEL)]
+        starts = [sums.load(row, cell * _CELL, lanes=_CELL) for row in rows for cell in inside]
+        peak, quantum = span_of_sums(rounding, starts, *gauge.span(inside))
+        with when(peak < quantum * 2.0**53):
+            pending.store(panel.like(0).to(I8), panel, at.tile)
+            for cell in inside:
+                for r, row in enumerate(rows):
+                    sums.store(drafts.load(cell, r, 0, lanes=_CELL), row, cell * _CELL)
+
+
+@contextmanager
+def _in_memory_order(cells: Value, depth: Value, k_is_inner: bool) -> Iterator[tuple[Value, Value]]:
+    """Loop over the cells and the first step of each group."""
+    if k_is_inner:
+        with loop(cells) as cell, loop(depth, step=GROUP) as first:
+            yield cell, first
+    else:
+        with loop(depth, step=GROUP) as first, loop(cells) as cell:
+            yield cell, first
+
+
+def _pairs_down(b: Tensor, col: Value, k: Value) -> Iterator[tuple[Value, Value, Value]]:
+    """For each two steps of a group in B[k, column]: their codes as words, and those of each."""
+    for step in range(0, GROUP, 2):
+        even, odd = (b.load(k + step + half, col, lanes=_CELL) for half in (0, 1))
+        for half in (0, 1):
+            b.prefetch(k + GROUP + step + half, col)
+        yield (even.to(I32) & 0xFFFF) | (odd.to(I32) << 16), even, odd
+
+
+def _pairs_along(b: Tensor, col: Value, k: Value) -> Iterator[tuple[Value, Value, Value]]:
+    """The same from B[column, k]. Every CPU can transpose 4 x 4 words within 128 bits."""
+
+    def mixed(x: Value, y: Value, order: list[int]) -> Value:
+        lanes = [base + i % 4 + i // 4 * _CELL for base in range(0, _CELL, 4) for i in order]
+        return x.pick(lanes, y)
+
+    for line in range(_CELL):
+        b.prefetch(col + _CELL + line, k)
+    for step in range(0, GROUP, 8):
+        loaded = [b.load(col + line, k + step, lanes=8).view(I32) for line in range(_CELL)]
+        w, x, y, z = (concatenated(loaded[i::4]) for i in range(4))
+        for interleaving in ([0, 4, 1, 5], [2, 6, 3, 7]):
+            near, far = mixed(w, x, interleaving), mixed(y, z, interleaving)
+            for order in ([0, 1, 4, 5], [2, 3, 6, 7]):
+                codes = mixed(near, far, order)
+                yield codes, codes.to(I16), (codes >> 16).to(I16)
+
+
+class _Gauge:
+    """Each cell's largest code of B, and the least exponent of a code times its step's quantum.
+
+    A code is doubled to drop its sign. Less one, it is the largest number if it was zero.
+    """
+
+    def __init__(self, encoding: str, a_notes: Tensor, tile: Value, depth: Value) -> None:
+        self._encoding, self._format = encoding, FORMATS[encoding]
+        self._shift = self._format.fraction_bits + 1
+        self._extremes = Tensor.scratch(tile, I16, MOST_COLS // _CELL, 2, 2 * _CELL)
+
+        def a_exponents(k: Value) -> Value:
+            return a_notes.load(tile, 1, k, lanes=DOUBLES).bits >> 52
+
+        total, least = (
+            Variable(tile.like(0).to(F64).spread(DOUBLES)),
+            Variable(a_exponents(tile.like(0))),
+        )
+        with loop(depth, step=DOUBLES) as k:
+            total.set(total.get() + a_notes.load(tile, 0, k, lanes=DOUBLES))
+            least.set(least.get().at_most(a_exponents(k)))
+        self._a_total, self._a_least = total.get().total(), least.get().reduce("smin")
+        # How far each step's quantum in A is above the least, in the place of a code's exponent.
+        self._rises = Tensor.scratch(tile, I16, _MOST_STEPS)
+        with loop(depth, step=DOUBLES) as k:
+            rise = (a_exponents(k) - self._a_least).at_most(0xFFFF >> self._shift)
+            self._rises.store((rise << self._shift).to(I16), k)
+
+    def clear(self, cell: Value) -> None:
+        for which, value in enumerate((0, -1)):
+            self._extremes.store(cell.like(value).to(I16).spread(2 * _CELL), cell, which, 0)
+
+    def take(self, cell: Value, step: Value, words: Value) -> None:
+        doubled = words.view(I16) << 1
+        rises = self._rises.load(step, lanes=2).view(I32).lane(0).spread(_CELL).view(I16)
+        most, least = self._of(cell)
+        self._extremes.store(most.call("umax", doubled), cell, 0, 0)
+        self._extremes.store(least.call("umin", (doubled - 1).call("uadd.sat", rises)), cell, 1, 0)
+
+    def span(self, cells: list[Value]) -> tuple[Value, Value]:
+        """A bound on the sum of the products' sizes, and a number that divides each product.
+
+        An inf or NaN in B makes the bound one too, so nothing is proved.
+        """
+        most, least = (concatenated(list(each)) for each in zip(*map(self._of, cells), strict=True))
+        largest = decoded(most.reduce("umax") >> 1, self._encoding).to(F64)
+        exponent = (least.reduce("umin") >> self._shift).to(I64)
+        last_bit = exponent + (self._format.min_exponent - 1 - self._format.fraction_bits)
+        return largest * self._a_total, ((self._a_least + last_bit) << 52).view(F64)
+
+    def _of(self, cell: Value) -> list[Value]:
+        return [self._extremes.load(cell, which, 0, lanes=2 * _CELL) for which in (0, 1)]

@@ -1,0 +1,151 @@
+"""What the compiled driver needs for one kind of product, and for one shape of it."""
+
+from array import array
+from functools import cache, lru_cache
+from itertools import accumulate
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..hardware import FORMATS, Array, align, ceil_div
+from ..schedule import Partial, run_indices
+from .arithmetic import MAX_GROUP, Adder
+from .native import packing, storing, streaming
+from .native.compiler import DOUBLES
+from .native.driver import Plan, Slot
+from .native.panels import TILE_ROWS
+from .native.rounding import describe
+from .native.routines import routine
+from .native.tiles import each_tile
+from .strategy import EXACT, Strategy
+
+# A block of B, 256 deep and this wide, stays in the CPU's L2 cache while A streams past.
+_B_BLOCK_ROW_BYTES = 2048
+# Up to this many rows, reading B once for each row of tiles is quicker than packing it.
+THIN_ROWS = 24
+# Then a few lines of B are read from end to end, if this much memory holds all of A.
+_THIN_STRIP_COLS = 64
+_HELD_BYTES = 2**20
+
+
+class Source(NamedTuple):
+    """How an operand is stored."""
+
+    format: str
+    least_exponent: int
+    encoding: str
+    k_is_inner: bool
+
+
+class Program:
+    """The routines for a strategy, an adder, two sources and an output type.
+
+    With no output type, the sums are formed in the output itself, which has whole tiles.
+    """
+
+    def __init__(
+        self, strategy: Strategy, adder: Adder, a: Source, b: Source, output: str | None
+    ) -> None:
+        self.strategy, self.adder, self.a, self.b = strategy, adder, a, b
+        (mode, limits), holder, layout = describe(adder), adder.holder.__name__, strategy.layout
+        self.limits, self.out_limits, out_mode = limits.ctypes.data, 0, None
+        if output is not None:
+            out_mode, out_limits = describe(Adder(FORMATS[output], saturate=adder.saturate))
+            self.out_limits = out_limits.ctypes.data
+            # As in Fixpipe, only 16-bit outputs are rounded.
+            out_mode = out_mode if FORMATS[output].bits == 16 else None
+        self.can_stream = (
+            strategy is EXACT
+            and adder.group == streaming.GROUP
+            and b.format in packing.DECODABLE - {"int8"}
+            and not adder.flush_inputs
+        )
+        self._variants: list[tuple[Any, ...]] = [
+            (storing.begin, holder),
+            (storing.finish, holder, output, out_mode),
+            (packing.pack, a.encoding, a.k_is_inner, True, layout),
+            (packing.pack, b.encoding, b.k_is_inner, False, layout),
+            *((streaming.stream, mode, b.format, b.k_is_inner, h) for h in streaming.HEIGHTS),
+            *((each_tile, method, mode, layout, holder) for method in strategy.methods),
+        ]
+        assert len(self._variants) == Slot.METHODS + len(strategy.methods)
+        self.routines = array("q", [0] * len(self._variants))
+
+    def compile(self, slot: int) -> None:
+        self.routines[slot] = routine(*self._variants[slot])
+
+
+program_for = cache(Program)
+
+
+class Loops:
+    """A program's loops for one shape, one size of piece and one partial sum."""
+
+    def __init__(
+        self, program: Program, shape: tuple[int, int], piece: tuple[int, int], partial: Partial
+    ) -> None:
+        self.program, layout = program, program.strategy.layout
+        rows, cols = align(piece[0], TILE_ROWS), align(piece[1], layout.tile_cols)
+        self.pieces = ceil_div(shape[0], rows) * ceil_div(shape[1], cols)
+        is_thin, group = shape[0] <= THIN_ROWS, program.adder.group
+        self._ks = _padded_indices(partial, group)
+        steps = len(self._ks) - DOUBLES
+        streamed = _whole_groups(partial, group) if is_thin and program.can_stream else 0
+        depth = align(ceil_div(steps, ceil_div(steps, MAX_GROUP // group * group)), group)
+        streamed_edges = range(0, streamed, depth)
+        self._edges = array("q", [*streamed_edges, *range(streamed, steps, depth), steps])
+
+        # A block's notes are never larger than it is.
+        line_bytes = align(depth, DOUBLES) * layout.itemsize
+        a_bytes = align(align(rows, DOUBLES) * line_bytes, 64)
+        held, strip = 1, _B_BLOCK_ROW_BYTES // layout.itemsize
+        if is_thin and program.b.k_is_inner:
+            held, strip = min(len(self._edges) - 1, _HELD_BYTES // a_bytes), _THIN_STRIP_COLS
+        packed = min(strip, cols)
+        if streamed and not program.b.k_is_inner:
+            strip = streaming.MOST_COLS
+        holder_size = 8 if program.adder.holder is np.float64 else 4
+        sizes = [2 * a_bytes * held, *[packed * line_bytes] * 2, rows * strip, rows * packed]
+        sizes.append(rows * cols * holder_size if program.out_limits else 0)
+        *offsets, self.scratch_bytes = accumulate(align(size, 64) for size in sizes)
+
+        plan = Plan(
+            *(_address(program.routines), len(program.strategy.methods)),
+            *(program.limits, program.out_limits),
+            *(program.a.least_exponent, program.b.least_exponent, holder_size, layout.tile_cols),
+            *(self._ks.ctypes.data, _address(self._edges)),
+            *(len(self._edges) - 1, len(streamed_edges)),
+            *(*shape, rows, cols, held, strip, packed, a_bytes, 2 * a_bytes, *offsets),
+        )
+        self._plan = array("q", plan)
+        self.address = _address(self._plan)
+
+
+# A model's layers repeat a few shapes.
+loops_for = lru_cache(maxsize=16)(Loops)
+
+
+def _address(words: "array[int]") -> int:
+    return words.buffer_info()[0]
+
+
+def _padded_indices(partial: Partial, group: int) -> Array:
+    """The K indices in the order visited. -1 fills each run's last group, and one more vector."""
+    ks = np.full(sum(align(len(run), group) for run in partial.runs) + DOUBLES, -1, np.int64)
+    start = 0
+    for run in partial.runs:
+        ks[start : start + len(run)] = run_indices(run)
+        start += align(len(run), group)
+    return ks
+
+
+def _whole_groups(partial: Partial, group: int) -> int:
+    """The steps before the first group that is not so many K indices in a row."""
+    steps = 0
+    for run in partial.runs:
+        if not isinstance(run, range) or run.step != 1:
+            break
+        steps += len(run) // group * group
+        if len(run) % group:
+            break
+    return steps
