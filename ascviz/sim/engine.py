@@ -91,7 +91,7 @@ class Engine:
         for _ in run_all(call.run, quotas, products, "Simulating"):
             pass
 
-    def sums(
+    def partials(
         self, rows: range, cols: range, partials: Sequence[Partial], batches: range | None = None
     ) -> Iterator[Array]:
         """A rectangle's accumulators after each partial sum, in the adder's `holder`.
@@ -115,8 +115,6 @@ class Engine:
             call.run(call.pieces)
             start = None
             yield out[..., :m, :n]
-
-    partials = sums
 
     def cost(self, regions: Sequence[Block], runs: int = 1) -> int:
         """The work in these regions of one batch, counted in products."""

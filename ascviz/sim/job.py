@@ -87,7 +87,7 @@ class Job:
 
     def summation(self, block: Block) -> Summation:
         """A block's tree of adds on its partial sums, ready to give any run."""
-        leaves = self.engine.sums(block.rows, block.cols, block.sum.partials)
+        leaves = self.engine.partials(block.rows, block.cols, block.sum.partials)
         return Summation(block.sum, leaves, self.launch.sum_types(block.cols))
 
     def stored(self, values: Array) -> Array:
@@ -110,7 +110,7 @@ def partial_sums(
     """
     a, b = check_operands(a, b)
     engine = engine_for(a, b, launch, None if start is None else to_float64(start))
-    return engine.sums(range(a.shape[0]), range(b.shape[1]), partials)
+    return engine.partials(range(a.shape[0]), range(b.shape[1]), partials)
 
 
 def accumulate(a: object, b: object, total: Sum, launch: Launch, start: object = None) -> Array:

@@ -6,6 +6,7 @@ from functools import cache
 import numpy as np
 
 from ..hardware import (
+    FORMATS,
     Array,
     Format,
     Matrix,

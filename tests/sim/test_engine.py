@@ -70,9 +70,9 @@ def test_a_batch_equals_its_matmuls(rng, dtype, m, n, k):
     out = np.empty((3, 4, m, n), av.get_format(dtype).dtype)
     engine.fill(out, whole)
     assert_same_bits(out, av.cast(each, dtype))
-    [some] = engine.sums(range(m // 2, m), range(2, n), [whole], range(5, 9))
+    [some] = engine.partials(range(m // 2, m), range(2, n), [whole], range(5, 9))
     assert_same_bits(some, each.reshape(12, m, n)[5:9, m // 2 :, 2:])
-    [one] = engine.item(6).sums(range(m), range(n), [whole])
+    [one] = engine.item(6).partials(range(m), range(n), [whole])
     assert_same_bits(one, each[1, 2])
 
 

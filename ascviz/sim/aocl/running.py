@@ -113,7 +113,10 @@ def check_inputs(a: object, b: object) -> tuple[Array, Array]:
 def _spans(engine: Engine, task: Block, call: GemmPlan) -> Iterator[Array]:
     """The sum over each span of K, which the library scales by alpha before it adds them."""
     assert isinstance(task.sum, Ordered)
-    leaves, format = engine.sums(task.rows, task.cols, task.sum.partials), engine.adder.accumulator
+    leaves, format = (
+        engine.partials(task.rows, task.cols, task.sum.partials),
+        engine.adder.accumulator,
+    )
     for term in task.sum.terms:
         span = Summation(term, leaves, SumTypes(format, format)).value
         if len(term.partials) < call.order.width:
