@@ -1,14 +1,16 @@
 """Runs attention tile by tile and block by block, so that memory grows only with the length."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import groupby
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...hardware import Array
-from ...schedule import cut
+from ...schedule import Partial, cut
 from ...sim import Kernel, Launch, run_all
+from ...sim.job import engine_for
 from ...sim.native import compiled
 from ...vector import FLOATS, Float, flash, raw, scratch_for
 from ..operation import Context
@@ -69,7 +71,7 @@ class _Run:
     def __init__(
         self, call: AttentionArguments, plan: AttentionPlan, context: Context, out: Array
     ) -> None:
-        self.call, self.plan, self.cube = call, plan, _cube(call, context)
+        self.call, self.plan, self.cube = call, plan, _cube(context.kernel, out.dtype)
         self.q, self.out = (x.reshape(-1, call.group, *x.shape[2:]) for x in (call.q, out))
         self.k, self.v = (x.reshape(-1, *x.shape[2:]) for x in (call.k, call.v))
         self.mask, mask_kind = _NO_MASK, None
@@ -137,18 +139,21 @@ class _Pieces:
         compiled(flash.merge, cast)(states, sums, raw(out[self._rows]))
 
 
-def _cube(call: AttentionArguments, context: Context) -> Launch:
+@lru_cache(maxsize=16)
+def _cube(kernel: Kernel, dtype: np.dtype[Any]) -> Launch:
     """The Cube's arithmetic. A kernel's tiling and schedule describe a matmul, so do not apply."""
-    given = context.kernel
-    kernel = Kernel(
-        context.chip, arithmetic=given.arithmetic, overflow=given.overflow, hf32=given.hf32
+    plain = Kernel(
+        kernel.target, arithmetic=kernel.arithmetic, overflow=kernel.overflow, hf32=kernel.hf32
     )
-    return kernel.resolve(1, 1, 1, call.q.dtype, 0)
+    return plain.resolve(1, 1, 1, dtype, 0)
 
 
 def _products(a: Array, b: Array, cube: Launch) -> Array:
-    from ...sim import matmul
+    out = np.empty((*a.shape[:2], b.shape[2]), np.float32)
+    engine_for(a, b, cube, None).fill(out, _ascending(a.shape[2]))
+    return out
 
-    return np.stack([matmul(x, y, kernel=cube.kernel) for x, y in zip(a, b, strict=True)]).astype(
-        np.float32
-    )
+
+@lru_cache(maxsize=1024)
+def _ascending(depth: int) -> Partial:
+    return Partial(range(depth))
