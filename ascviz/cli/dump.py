@@ -8,7 +8,7 @@ import numpy as np
 from ..dump import Dump, Record, absent_cells, core_name, stitch
 from ..errors import AscvizError
 from ..files import read_dump
-from ..hardware import Array, to_float64
+from ..hardware import Array, get_chip, to_float64
 from ..verdicts.compare.plain import plain
 from .inputs import chosen_records, given_tiling, only_record
 from .report import Exit, Report
@@ -35,6 +35,8 @@ def run(args: Namespace) -> Report:
         lines.append(f"  and {more:,} more: --all lists them, and FILE:desc=N picks some.")
 
     folding = dict(zip(("rows", "cols"), args.shape or (), strict=False), layout=args.layout)
+    if args.chip:
+        folding["chip"] = get_chip(args.chip)
     drawn: tuple[object, dict[str, Any]] = chosen, folding
     is_partial = False
     if tiling is not None:
@@ -109,10 +111,10 @@ def _number(value: float | None) -> str | None:
 def _folded(record: Record, args: Namespace) -> Array:
     if args.shape:
         rows, cols = args.shape
-        return record.matrix(rows, cols, args.layout)
+        return record.matrix(rows, cols, args.layout, chip=args.chip)
     if record.shape and 0 not in record.shape:
-        return record.matrix(layout=args.layout)
-    if args.save and record.memory_layout(args.layout).name != "ND":
+        return record.matrix(layout=args.layout, chip=args.chip)
+    if args.save and record.memory_layout(args.layout, args.chip).name != "ND":
         raise AscvizError(
             f"{record.name} is not in row order, and states no shape. Give --shape ROWS,COLS to "
             "fold it, or --layout ND to save it in memory order."

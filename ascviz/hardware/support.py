@@ -7,7 +7,6 @@ so, the Mmad, SetAtomicAdd and asc_dump pages of asc-devkit at 82b89a1.
 import re
 from dataclasses import dataclass
 
-from ..errors import AscvizError
 from .chips import CHIPS, Chip
 from .formats import FORMATS, Format
 
@@ -177,15 +176,18 @@ def api_name(api: str) -> str:
     return _BY_KEY.get(_key(api), api)
 
 
+def depends_on_type(api: str) -> bool:
+    """Whether the table needs a type to answer for this API."""
+    return bool(next((row.dtypes for row in KIRIN_SUPPORT if api_name(api) in row.apis), ()))
+
+
 def find_support(api: str, format: Format | None, chip: Chip) -> Support:
     """The row that decides whether a Kirin chip has this API for this type.
 
-    `format` may be None only where the answer is the same for every type.
+    `format` may be None only where `depends_on_type` is false.
     """
     api = api_name(api)
     rows = [row for row in KIRIN_SUPPORT if chip.name in row.chips]
-    if format is None and next((row.dtypes for row in rows if api in row.apis), ()):
-        raise AscvizError(f"Whether Kirin has {api} depends on the type. Give ({api!r}, dtype).")
     name = format and format.name
     for row in rows:
         if (not row.apis or api in row.apis) and (not row.dtypes or name in row.dtypes):

@@ -5,7 +5,7 @@ import numpy as np
 from ..hardware.support import STATUSES
 from ..render.model import Axis, Boxes, Heatmap, Layer, Panel, Picture, Scale, Text, bars
 from ..render.style import BLUE, FAINT, GREY, INK, RED, SKY, YELLOW, Style
-from ..studies.porting import ChipComparison, ChipSide, PortReport
+from ..studies.porting import STAGES, ChipComparison, ChipSide, PortReport
 from .dispatch import picture
 
 MAX_USES_SHOWN = 30
@@ -31,10 +31,15 @@ def chips_picture(result: ChipComparison) -> Picture:
         "output": [str(side.c.dtype) for side in sides],
         "cores": [str(side.tiling.used_core_num) for side in sides],
         "base block": [f"{t.base_m} x {t.base_n} x {t.base_k}" for t in (s.tiling for s in sides)],
-        "relative error": [f"{side.relative_error:.3g}" for side in sides],
-        "largest error": [f"{side.max_error:.3g}" for side in sides],
+        "relative error": [_figure(side.relative_error) for side in sides],
+        "largest error": [_figure(side.max_error) for side in sides],
         "overflows": [f"{side.overflow.sum():,}" for side in sides],
     }
+    for stage, where in STAGES.items():
+        if any(side.overflows[stage].any() for side in sides):
+            facts[f"of those, {where}"] = [f"{side.overflows[stage].sum():,}" for side in sides]
+    if undefined := np.count_nonzero(~np.isfinite(result.exact)):
+        facts["inf or NaN from the inputs"] = [f"{undefined:,}"] * len(sides)
     caption = "Both errors are on one scale: the darker, the larger."
     if any(side.l0c_dtype.name == "float16" for side in sides):
         caption += (
@@ -49,10 +54,15 @@ def chips_picture(result: ChipComparison) -> Picture:
     )
 
 
+def _figure(value: float) -> str:
+    return "undefined" if np.isnan(value) else f"{value:.3g}"
+
+
 def _errors(result: ChipComparison, side: ChipSide, key: str) -> Panel:
     early = result.overflow_on_the_way(side)
     marks = {OVERFLOW: side.overflow & ~early, ON_THE_WAY: early}
-    cells = Heatmap(np.where(side.overflow, 0, side.error), ERROR, marks=marks)
+    # As marks, one overflow colours its pixel. As blanks, they have no error to read out.
+    cells = Heatmap(side.error, ERROR, marks=marks, blanks=marks)
     title = f"{side.chip}: error with {side.l0c_dtype} L0C"
     return Panel(
         title, Axis("column of C"), Axis("row of C"), [cells], key=key, link="error", height=300

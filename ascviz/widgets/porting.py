@@ -8,7 +8,7 @@ import ipywidgets as ipw
 from ..hardware import CHIPS, DEFAULT_CHIP, Chip, get_chip
 from ..hardware.support import KIRINS
 from ..sim import trace
-from ..studies.porting import ChipComparison, PortReport, check_port, compare_chips, scaled
+from ..studies.porting import ChipComparison, PortReport, check_port, compare_chips
 from . import controls
 from .calls import Call, Expression, Given
 from .explorer import view_of
@@ -48,7 +48,7 @@ class ChipsView(View):
             controls.choice(label, CHIPS | {start.name: start}, start)
             for label, start in zip(("Left", "Right"), chips, strict=True)
         )
-        exponent = 0 if result else OVERFLOWING_SCALE
+        exponent = result.arguments["scale_a"] if result else OVERFLOWING_SCALE
         self.scale = controls.slider("Scale A by 2^", exponent, -12, 12, tip="Floats only")
         super().__init__(problem, [self.left, self.right, self.scale])
 
@@ -59,8 +59,7 @@ class ChipsView(View):
             settings = {name: self._given.item(name) for name in SETTINGS}
         else:
             a, b = self.problem.operands()  # type: ignore[assignment]
-        if self.scale.value:
-            a = Call(scaled, a, self.scale.value)
+        settings["scale_a"] = self.scale.value or None
         return Call(compare_chips, a, b, chips=(self.left.value, self.right.value), **settings)
 
     def traces(self, spot: Spot) -> Mapping[str, Expression]:

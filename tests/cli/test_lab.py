@@ -122,3 +122,14 @@ def test_lab_runs_from_a_wheel_and_opens_the_tour_behind_a_token(tmp_path):
         with fetch(f"{tour}?token={server['token']}") as reply:
             assert json.load(reply)["content"]["cells"][0]["source"] == "From the wheel"
     assert (home / "ascviz-notebooks" / lab.TOUR).is_file()
+
+
+def test_a_named_notebook_is_opened_from_the_working_folder(cli, checkout):
+    Path("notebooks/06-porting.ipynb").write_text("six")
+    for word in ("06-porting.ipynb", "ascviz-notebooks/06-porting.ipynb"):
+        checkout.clear()
+        assert cli(f"lab {word} --port 9000").code == 0
+        assert "--LabApp.default_url=/lab/tree/06-porting.ipynb" in checkout
+        assert word not in checkout
+    assert "06-porting.ipynb" in cli("lab 07.ipynb").err
+    assert "--dir" in cli("lab notebooks/06-porting.ipynb").err

@@ -131,3 +131,34 @@ def test_a_pasted_call_an_endless_list_and_stream_k():
     with pytest.raises(av.AscvizError, match="1 to 10,000 pairs"):
         av.check_port(iter(lambda: ("Mmad", "half"), None))
     assert "Cores" in broken(av.check_port(av.Kernel("950", schedule="stream_k")))
+
+
+@pytest.mark.parametrize(
+    ("code", "expected"),
+    [
+        ("SetHF32Mode(true);", {"SetHF32Mode": "breaks"}),
+        ("DataCopy(dst, src, 32)", {"DataCopy": "unknown"}),
+        ("Fixpipe<float, float, CFG_ROW_MAJOR>(...)", {"Fixpipe (float32)": "breaks"}),
+        ("Mmad<DstT, half>(c, a, b, p);", {"Mmad": "unknown", "Mmad (float16)": "works"}),
+        ("Mmad (float32)\nDataCopy(x, y)", {"Mmad (float32)": "breaks", "DataCopy": "unknown"}),
+        (
+            """
+            using Acc = float;  // Not SetHF32Mode(true);
+            __aicore__ inline void Compute(int32_t n)
+            {
+                AscendC::LocalTensor<half> a = queue.DeQue<half>();
+                LocalTensor<Acc> c = out.AllocTensor<Acc>();
+                if (n > 0) { DataCopy(a[16], gm, n); }
+                AscendC::Mmad(c,
+                              a, a, params);
+            }
+            """,
+            {"DataCopy (float16)": "works", "Mmad (float32)": "breaks", "Mmad (float16)": "works"},
+        ),
+        ("GlobalTensor<bfloat16_t> x; q.FreeTensor(y);", {"GlobalTensor (bfloat16)": "breaks"}),
+    ],
+)
+def test_pasted_code(code, expected):
+    report = av.check_port(code)
+    assert {finding.use: finding.status for finding in report.findings} == expected
+    assert set(av.check_port("\n".join(report.uses)).findings) == set(report.findings)

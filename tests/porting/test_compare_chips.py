@@ -81,3 +81,23 @@ def test_the_overflow_mode_and_bias_type_are_ported_too(rng):
     ported = av.compare_chips(*operands(rng), kernel, "910A", bias=bias).sides[1]
     assert ported.changes == ("Ascend910A ran with a float32 bias, saturation.",)
     assert ported.relative_error < 1e-6
+
+
+@pytest.mark.parametrize("overflow", ["inf_nan", "saturate"])
+def test_each_overflow_is_counted_at_its_stage(overflow):
+    a, b = np.float16([[2048] * 64, [32] * 64, [1] * 64]), np.ones((64, 1), np.float16)
+    result = av.compare_chips(a, b, av.Kernel(out_dtype="half", overflow=overflow), scale_a=6)
+    found = [
+        {at: np.flatnonzero(x).tolist() for at, x in s.overflows.items()} for s in result.sides
+    ]
+    assert found == [
+        {"input": [0], "sum": [], "output": [1]},
+        {"input": [0], "sum": [1], "output": []},
+    ]
+    assert "C[1, 0] overflows at step 4, in Fixpipe" in result.summary
+    assert "C[1, 0] overflows at step 1, adding K 16 to 31" in result.summary
+
+
+def test_inputs_that_are_not_finite_are_named():
+    a = np.float16([[np.inf] * 16, [1] * 16])
+    assert "inf or NaN, which reaches 3 of 4 elements" in av.compare_chips(a, a.T).summary

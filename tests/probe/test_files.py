@@ -69,6 +69,20 @@ def test_the_script_sets_hf32_on_an_npu(tmp_path, monkeypatch, dtype, allowed):
     assert (tmp_path / f"probe-{dtype}-npu.npz").exists()
 
 
+def test_the_script_keeps_to_what_torch_npu_accepts_for_fp8(tmp_path, monkeypatch):
+    torch = pytest.importorskip("torch")
+
+    def scaled_mm(a, b, scale_a, scale_b, out_dtype):
+        assert (scale_a.ndim, scale_b.ndim) == (1, 1)
+        return a.to(out_dtype) @ b.to(out_dtype)
+
+    monkeypatch.setattr(torch, "_scaled_mm", scaled_mm)
+    run_script(monkeypatch, write_probe(tmp_path, "e4m3", k=16), "--device", "cpu")
+    assert (tmp_path / "probe-float8_e4m3fn-cpu.npz").exists()
+    with pytest.raises(SystemExit, match="E5M2 by E5M2"):
+        run_script(monkeypatch, write_probe(tmp_path, "e5m2", k=16), "--device", "cpu")
+
+
 def test_an_edited_script_is_kept(tmp_path):
     (tmp_path / "run_probe.py").write_text("# mine")
     write_probe(tmp_path, k=16)
@@ -102,7 +116,7 @@ def test_wrong_files(tmp_path):
     inputs = write_probe(tmp_path, k=16)
     (tmp_path / "cut.npz").write_bytes(inputs.read_bytes()[:500])
     for path in (inputs, tmp_path / "cut.npz", tmp_path / "run_probe.py", tmp_path):
-        with pytest.raises(av.FileFormatError, match=r"not the results of a probe|Cannot read"):
+        with pytest.raises(av.FileFormatError, match="not the results of a probe"):
             read_probe(path)
     with pytest.raises(av.FileFormatError, match="no file"):
         read_probe(tmp_path / "missing.npz")

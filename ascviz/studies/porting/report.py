@@ -1,6 +1,5 @@
 """`av.check_port`: what in a kernel breaks on Kirin, and what to use instead."""
 
-import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import TypeAlias
@@ -13,12 +12,14 @@ from ...hardware.support import (
     L0C_DTYPE,
     STATUSES,
     api_name,
+    depends_on_type,
     find_support,
 )
 from ...result import Result
 from ...schedule import Atomic, Schedule
 from ...sim import Kernel
 from ...tiling import Tiling
+from .pasted import ApiUse, uses_in
 
 MAX_USES = 10_000
 HALF = FORMATS["float16"]
@@ -39,7 +40,8 @@ class PortFinding:
     Attributes:
         api: The API, or "L0C type", "Tiling" or "Cores".
         dtype: The name of its type, if it has one.
-        status: "breaks", "unknown" (the table does not list the API), "caution" or "works".
+        status: "breaks", "unknown" (an API not in the table, or a call that shows no type),
+            "caution" or "works".
         reason: What Kirin lacks or does differently.
         instead: What to use or check.
         chips: The chips on which this holds.
@@ -139,7 +141,7 @@ def check_port(
 
     Args:
         kernel: An `av.Kernel` or `av.Tiling` of a matmul. Or, for any kernel, its (API, dtype)
-            pairs, which may also be text with one "Mmad float" or "Mmad<float>" on each line.
+            pairs, text with one "Mmad float" on each line, or its C++.
         chip: The Kirin chip to port to. The default is both.
         dtype: The input type of a Kernel that has no tiling. The default is float16.
         bias: Whether a Kernel that has no tiling adds a bias.
@@ -151,7 +153,7 @@ def check_port(
     chips = KIRINS if chip is None else (get_chip(chip),)
     if not chips[0].is_kirin:
         raise AscvizError(f"chip is the Kirin chip to port to, X90 or 9030, not {chips[0]}.")
-    uses: list[tuple[str, Format | None]] = []
+    uses: list[ApiUse] = []
     if isinstance(kernel, Kernel | Tiling):
         matmul = _describe(kernel, dtype, bias)
         found = {target: list(matmul.findings(target)) for target in chips}
@@ -160,15 +162,15 @@ def check_port(
         raise AscvizError("dtype and bias describe a Kernel. In a list, give each API its type.")
     else:
         uses = list(dict.fromkeys(_read_uses(kernel)))
-        found = {target: [_look_up(*use, target) for use in uses] for target in chips}
+        found = {target: [_judge(use, target) for use in uses] for target in chips}
         subject, method = "these calls", None
     merged: dict[PortFinding, list[str]] = {}
     for target, findings in found.items():
-        for finding in findings:
+        for finding in dict.fromkeys(findings):
             merged.setdefault(finding, []).append(target.name)
     findings = [replace(finding, chips=tuple(names)) for finding, names in merged.items()]
     findings.sort(key=lambda finding: STATUSES.index(finding.status))
-    lines = tuple(f"{api} {format or ''}".strip() for api, format in uses)
+    lines = tuple(dict.fromkeys(map(str, uses)))
     return PortReport(subject, tuple(t.name for t in chips), tuple(findings), method, lines)
 
 
@@ -177,31 +179,34 @@ def _look_up(api: str, format: Format | None, chip: Chip) -> PortFinding:
     return PortFinding(api, format.name if format else None, row.status, row.reason, row.instead)
 
 
-def _read_uses(uses: object) -> Iterator[tuple[str, Format | None]]:
-    if isinstance(uses, str):
-        uses = [line for line in uses.lstrip("\ufeff").splitlines() if line.strip()]
-    elif isinstance(uses, Mapping):
+def _judge(use: ApiUse, chip: Chip) -> PortFinding:
+    if use.format is None and depends_on_type(use.api):
+        reason = f"Whether Kirin has {use.api} depends on the type."
+        if not use.is_call:
+            raise AscvizError(f"{reason} Give ({use.api!r}, dtype).")
+        instead = f"Paste the tensors' declarations too, or write {use.api}<half>(...)."
+        return PortFinding(use.api, None, "unknown", reason, instead)
+    return _look_up(use.api, use.format, chip)
+
+
+def _read_uses(uses: object) -> list[ApiUse]:
+    if isinstance(uses, Mapping):
         uses = uses.items()
     elif isinstance(uses, tuple) and len(uses) == 2 and isinstance(uses[0], str):
         uses = [uses]
-    listed = as_list(uses, MAX_USES)
-    if not listed:
+    listed = [uses] if isinstance(uses, str) else as_list(uses, MAX_USES)
+    found = list(uses_in("\n".join(use for use in listed if isinstance(use, str))))
+    for use in (use for use in listed if not isinstance(use, str)):
+        if not isinstance(use, tuple | list) or not use or not isinstance(use[0], str):
+            raise AscvizError(f'{use!r} is not an (API, dtype) pair such as ("Mmad", "float").')
+        formats = (None if dtype is None else get_format(dtype) for dtype in use[1:] or [None])
+        found += (ApiUse(api_name(use[0]), format) for format in formats)
+    if not found:
         raise AscvizError(
-            f"Give an av.Kernel, an av.Tiling, or 1 to {MAX_USES:,} pairs such as "
+            f"Give an av.Kernel, an av.Tiling, C++ calls, or 1 to {MAX_USES:,} pairs such as "
             '[("Mmad", "float"), ("Cast", "bfloat16_t")].'
         )
-    for use in listed:
-        words = _words(use) if isinstance(use, str) else use
-        if not isinstance(words, tuple | list) or not words or not isinstance(words[0], str):
-            raise AscvizError(f'{use!r} is not an (API, dtype) pair such as ("Mmad", "float").')
-        for dtype in words[1:] or [None]:
-            yield api_name(words[0]), None if dtype is None else get_format(dtype)
-
-
-def _words(line: str) -> list[str]:
-    """An API and its types. In a pasted call, the types are the template arguments."""
-    named = re.split(r"(?<=>)\s*\(", line.replace(BIAS_COPY, "bias"))[0]
-    return re.findall(r"[\w:]+", named)
+    return found
 
 
 @dataclass(frozen=True)

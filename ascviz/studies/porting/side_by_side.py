@@ -24,10 +24,14 @@ from ...hardware import (
 )
 from ...result import Result
 from ...schedule import Schedule, choose_seed
-from ...sim import Job, Kernel, check_kernel, check_operands, format_of
+from ...sim import Job, Kernel, check_kernel, check_operands, format_of, trace
 from ...tiling import Occupancy, Tiling
 
 HALF = FORMATS["float16"]
+# Where an element can overflow, in the order that it passes them.
+STAGES = {"input": "as an input is converted", "sum": "in L0C", "output": "as C is written"}
+
+_STEPS = {"add": "adding a partial sum", "convert": "in Fixpipe", "atomic": "in an atomic add"}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -40,7 +44,8 @@ class ChipSide:
         l0c_dtype: The accumulator's type.
         c: The output.
         error: |c - exact|, as float64. NaN where either is not finite, or c overflowed.
-        overflow: True where a finite exact result became inf or NaN, or saturated.
+        overflows: For each of `STAGES`, true where a finite exact result first became inf or NaN,
+            or saturated, there.
         relative_error: The root mean square of `error` over that of the exact result.
         changes: What had to change for this chip.
     """
@@ -50,13 +55,32 @@ class ChipSide:
     l0c_dtype: Format
     c: Array
     error: Array
-    overflow: Array
+    overflows: dict[str, Array]
     relative_error: float
     changes: tuple[str, ...]
 
     @property
     def chip(self) -> Chip:
         return self.tiling.chip
+
+    @cached_property
+    def overflow(self) -> Array:
+        """True where an element overflows at any stage."""
+        return np.asarray(np.logical_or.reduce(list(self.overflows.values())))
+
+    @cached_property
+    def first_overflow(self) -> str:
+        """The step at which one element's sum overflows, as a sentence. Empty if none does."""
+        summed = self.overflow & ~self.overflows["input"]
+        if not summed.any():
+            return ""
+        row, col = map(int, np.unravel_index(np.argmax(summed), summed.shape))
+        for number, step in enumerate(trace(**self.arguments, at=(row, col)).steps):
+            in_l0c = step.kind in ("group", "add")
+            if not abs(step.value) < (self.l0c_dtype if in_l0c else self.tiling.out_dtype).max:
+                what = f"adding K {step.k[0]} to {step.k[-1]}" if step.k else _STEPS[step.kind]
+                return f"C[{row}, {col}] overflows at step {number}, {what}."
+        return ""
 
     @cached_property
     def max_error(self) -> float:
@@ -100,13 +124,22 @@ class ChipComparison(Result):
             for side in self.sides
         )
         sentences = [f"The relative error is {errors}."]
+        if undefined := np.count_nonzero(~np.isfinite(self.exact)):
+            sentences.append(
+                f"The inputs already hold inf or NaN, which reaches {undefined:,} of "
+                f"{self.exact.size:,} elements on any chip."
+            )
         for side in self.sides:
             if count := int(side.overflow.sum()):
                 early = int(self.overflow_on_the_way(side).sum())
                 fitting = f"; for {early:,} of them the exact result would fit" if early else ""
+                stages = (
+                    f"{x.sum():,} {STAGES[at]}" for at, x in side.overflows.items() if x.any()
+                )
                 sentences.append(
                     f"On {side.chip}, {count:,} of {side.c.size:,} elements overflow and are not "
-                    f"counted in that{fitting}."
+                    f"counted in that{fitting}. They overflow here: {', '.join(stages)}. "
+                    f"{side.first_overflow}".strip()
                 )
             sentences += side.changes
         if any(side.overflow.any() for side in self.sides):
@@ -126,6 +159,7 @@ def compare_chips(
     bias: object = None,
     determinism: int | None = None,
     seed: int | None = 0,
+    scale_a: int = 0,
 ) -> ChipComparison:
     """Run one matmul on two chips: L0C type, occupancy, error, and where it overflows.
 
@@ -135,11 +169,13 @@ def compare_chips(
     Args:
         a, b, kernel, bias, determinism, seed: As for `av.matmul`.
         chips: Two chips, or one to put beside the kernel's own (by default Ascend910B1).
+        scale_a: Multiply a float A by 2 to this power first. What its type then cannot hold counts
+            as overflow, or as error.
 
     Example:
         >>> a = np.full((16, 1024), 8, np.float16)
-        >>> [side.c[0, 0] for side in compare_chips(a, a.T).sides]
-        [np.float32(65536.0), np.float16(inf)]
+        >>> [float(side.c[0, 0]) for side in compare_chips(a, a.T).sides]
+        [65536.0, inf]
     """
     a, b = check_operands(a, b)
     kernel, seed = check_kernel(kernel), choose_seed(seed)
@@ -149,9 +185,10 @@ def compare_chips(
         raise AscvizError(f'chips must be two chips, such as ("910B", "Kirin9030"), not {chips!r}.')
     if kernel.fixpipe is not None:
         raise AscvizError("The exact result has no ReLU or quantisation. Leave fixpipe out.")
-    ports = [_port(a, b, bias, kernel, own, get_chip(chip), determinism) for chip in listed]
+    scaled, exact_a = _scaled(a, check_int("scale_a", scale_a, -300, 300))
+    ports = [_port(scaled, b, bias, kernel, own, get_chip(chip), determinism) for chip in listed]
     with np.errstate(invalid="ignore"):
-        exact = to_float64(a) @ to_float64(b) + (0 if bias is None else to_float64(bias))
+        exact = exact_a @ to_float64(b) + (0 if bias is None else to_float64(bias))
     notes = [note for port in ports for note in port.job.launch.notes]
     notes += determinism_notes(determinism)
     sides = tuple(_measure(port, exact, seed) for port in ports)
@@ -162,16 +199,18 @@ def compare_chips(
         "bias": bias,
         "determinism": determinism,
         "seed": seed,
+        "scale_a": scale_a,
     }
     return ChipComparison(sides, exact, tuple(dict.fromkeys(notes)), given)
 
 
-def scaled(operand: Matrix, exponent: int) -> Matrix:
-    """A float operand times 2**exponent, in its own type. Integers and MX stay as they are."""
-    format = format_of(operand)
-    if format.is_integer or format.element or not check_int("exponent", exponent, -300, 300):
-        return operand
-    return cast(to_float64(operand) * 2.0**exponent, format)
+def _scaled(operand: Matrix, exponent: int) -> tuple[Matrix, Array]:
+    """A float operand times 2**exponent, in its own type and exactly. Integers and MX stay."""
+    format, values = format_of(operand), to_float64(operand)
+    if format.is_integer or format.element or not exponent:
+        return operand, values
+    values = values * 2.0**exponent
+    return cast(values, format), values
 
 
 @dataclass(frozen=True)
@@ -189,7 +228,8 @@ def _port(
         finite = sum(np.isfinite(to_float64(x)).sum() for x in (a, b))
         a, b = cast(a, HALF), cast(b, HALF)
         lost = finite - np.isfinite(a).sum() - np.isfinite(b).sum()
-        changes.append(f"half inputs in place of {dtype}" + f" ({lost:,} become inf)" * bool(lost))
+        remark = f" ({lost:,} become inf)" if lost else ""
+        changes.append(f"half inputs in place of {dtype}{remark}")
         dtype = HALF
     l0c = chip.l0c_format(dtype)
     bias_dtype = None if bias is None else get_format(as_array(bias, "bias").dtype).name
@@ -242,19 +282,40 @@ def _retargeted(kernel: Kernel, chip: Chip, dtype: Format, changes: list[str]) -
     )
 
 
+def _overflows(port: _Port, c: Array, exact: Array, seed: int) -> dict[str, Array]:
+    """The elements that overflow, under the first of `STAGES` at which they do."""
+    job, launch = port.job, port.job.launch
+    # A saturated sum can move off the limit again, so only an infinity tells.
+    mode = "inf_nan" if "inf_nan" in launch.chip.arch.overflow_modes else launch.kernel.overflow
+
+    def overflowed(out_dtype: Format) -> Array:
+        output = c
+        if out_dtype != launch.out_dtype or (launch.adder.saturate and mode == "inf_nan"):
+            tiling = replace(launch.tiling, out_dtype=out_dtype)
+            kernel = replace(launch.kernel, tiling=tiling, out_dtype=out_dtype, overflow=mode)
+            output = Job.of(job.a, job.b, kernel, port.bias, launch.level).run(seed)
+        values = to_float64(output)
+        found = ~np.isfinite(values)
+        if launch.adder.saturate or out_dtype.is_integer:
+            at_limit = (values <= out_dtype.min) | (values >= out_dtype.max)
+            found |= at_limit & (np.abs(exact) > np.abs(values))
+        return np.asarray(found & np.isfinite(exact))
+
+    rows, cols = (np.isfinite(to_float64(x)).all(axis) for x, axis in ((job.a, 1), (job.b, 0)))
+    if port.bias is not None:
+        cols = cols & np.isfinite(to_float64(port.bias)).ravel()
+    at_input = ~np.outer(rows, cols) & np.isfinite(exact)
+    later = overflowed(launch.out_dtype) & ~at_input
+    in_sum = later & overflowed(launch.adder.accumulator) if later.any() else later
+    return {"input": at_input, "sum": in_sum, "output": later & ~in_sum}
+
+
 def _measure(port: _Port, exact: Array, seed: int) -> ChipSide:
     job, launch = port.job, port.job.launch
     c = job.run(seed)
-    values = unclamped = to_float64(c)
-    if launch.adder.saturate and "inf_nan" in launch.chip.arch.overflow_modes:
-        # A saturated sum can move off the limit again, so only an infinity tells.
-        kernel = replace(launch.kernel, overflow="inf_nan")
-        unclamped = to_float64(Job.of(job.a, job.b, kernel, port.bias, launch.level).run(seed))
-    overflow = ~np.isfinite(unclamped)
-    if launch.adder.saturate or launch.out_dtype.is_integer:
-        at_limit = (values <= launch.out_dtype.min) | (values >= launch.out_dtype.max)
-        overflow |= at_limit & (np.abs(exact) > np.abs(values))
-    overflow &= np.isfinite(exact)
+    values = to_float64(c)
+    overflows = _overflows(port, c, exact, seed)
+    overflow = np.logical_or.reduce(list(overflows.values()))
     counted = np.isfinite(exact) & ~overflow
     error = np.abs(np.subtract(values, exact, out=np.full(c.shape, np.nan), where=counted))
     size, miss = (np.sqrt(np.square(x[counted]).sum()) for x in (exact, error))
@@ -263,5 +324,5 @@ def _measure(port: _Port, exact: Array, seed: int) -> ChipSide:
     given = {"a": job.a, "b": job.b, "kernel": launch.kernel, "bias": port.bias}
     arguments = given | {"determinism": launch.level, "seed": seed}
     return ChipSide(
-        arguments, launch.tiling, accumulator, c, error, overflow, relative, port.changes
+        arguments, launch.tiling, accumulator, c, error, overflows, relative, port.changes
     )

@@ -16,7 +16,12 @@ import torch
 def multiply(a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
     if a.element_size() > 1:
         return torch.matmul(a, b)
-    one = torch.ones((), device=a.device)
+    if a.dtype == torch.float8_e5m2:
+        raise SystemExit(
+            "torch._scaled_mm does not multiply E5M2 by E5M2. Probe float8_e4m3fn, or change "
+            "`multiply` in run_probe.py to call a kernel that does."
+        )
+    one = torch.ones(1, device=a.device)  # torch_npu refuses a scale with no axes.
     return torch._scaled_mm(a, b.t().contiguous().t(), one, one, out_dtype=torch.float32)
 
 
