@@ -74,6 +74,13 @@ def _shape(*names: str) -> Callable[[str], tuple[int, ...]]:
     return read
 
 
+def _problem(word: str) -> tuple[int | tuple[int, int], int, int]:
+    """Reads "M,N,K", where M may be a range such as 1:1024."""
+    least, _, rest = word.rpartition(":")
+    m, n, k = _shape(*"MNK")(rest)
+    return (_shape("the least M")(least)[0], m) if least else m, n, k
+
+
 def _named(suffix: str) -> Callable[[str], Path]:
     # The suffix keeps a forgotten file name from taking a data file as the output.
     def read(word: str) -> Path:
@@ -128,7 +135,7 @@ def _dump(add: Callable[..., object]) -> None:
 
 def _tiling(add: Callable[..., object]) -> None:
     add("file", type=Input.whole, nargs="?", help="a log, listing, JSON, int32 words or blob, or -")
-    add("--plan", type=_shape(*"MNK"), metavar="M,N,K", help="plan a tiling in place of a file")
+    add("--plan", type=_problem, metavar="M,N,K", help="plan a tiling; M may be LEAST:MOST")
     _tiling_context(add)
     add("--dtype", help="the type of A and B (default: float16)")
     add("--out-dtype", help="the type of C (default: that of L0C)")

@@ -8,7 +8,7 @@ from typing import Any
 
 from ..errors import AscvizError, AscvizWarning, TilingError
 from ..files import read_tiling, read_tilings
-from ..planner import Estimate, estimate, plan
+from ..planner import Estimate, RangeTiling, estimate, plan
 from ..tiling import Tiling, Violation
 from .report import Exit, Report
 from .terminal import as_typed, table
@@ -58,6 +58,7 @@ class _Checked:
             *([doubt.worded(lambda x: as_typed(x, ("chip", "dtype")))] if doubt else []),
             *table([[name, bar, use.partition(": ")[2]] for name, bar, use in bars]),
             *map(str, self.violations),
+            *([t.summary] if isinstance(t, RangeTiling) else []),
             *([cost.summary] if cost else []),
             *([f"Assumed: {t.assumptions}."] if t.assumed else []),
         ]

@@ -1,6 +1,7 @@
 """Numbers written as text: the values that they stand for, and whether their digits tell."""
 
 import math
+import re
 import warnings
 from collections.abc import Sequence
 
@@ -17,6 +18,7 @@ MAX_DIGITS = 64
 _NUMPY_DECIMALS = 8
 # Text of this many significant digits was not rounded to be read.
 _FULL_DIGITS = 15
+_FIXED_ZERO = re.compile(r"-?0\.00+")
 
 
 def check_length(text: bytes, name: str) -> None:
@@ -67,7 +69,9 @@ class Written:
         is_typed = format not in (None, FORMATS["float64"])
         judged = format if format and is_typed else FORMATS["float32"]
         rounded = cast(values, judged)
-        if not np.array_equal(to_float64(rounded), values, equal_nan=True):
+        # Rounded digits are seldom all exact values, unless they were all rounded to zero.
+        is_blank = not values.any() and any(map(_FIXED_ZERO.fullmatch, self._numbers[:1]))
+        if is_blank or not np.array_equal(to_float64(rounded), values, equal_nan=True):
             self._check_digits(rounded.ravel(), judged, is_typed, name)
         return rounded if is_typed else values
 
@@ -112,9 +116,12 @@ class Written:
             step = np.full(len(values), 10.0**-_NUMPY_DECIMALS if is_capped else 0)
         else:  # Trailing zeros were dropped, as %g does.
             step = 10.0 ** np.maximum(places.min(), leading - digits + 1)
+        # Where small values keep their digits, a zero is a zero.
+        if places.min() < places.max() or "e" in self._numbers[finite[0]].lower():
+            step = np.where(values == 0, 0, step)
         # The nearer neighbour of a power of two is the one below it.
         to_neighbour = ulp(np.nextafter(to_float64(rounded), 0), format) - error
-        if open_count := int(np.count_nonzero((to_neighbour < step / 2) & (values != 0))):
+        if open_count := int(np.count_nonzero(to_neighbour < step / 2)):
             advice = "" if is_typed else " If they were of a narrower type, give that type."
             warnings.warn(
                 f"{name} has too few digits to tell {open_count:,} of its {self._values.size:,} "

@@ -24,10 +24,19 @@ def printed_tensors(data: bytes, name: str) -> dict[str, Callable[[], Written]]:
     """Each printed tensor, under its number."""
     check_length(data, name)
     text = data.decode(errors="replace")
-    return {
-        str(number): partial(_read, text, start, stop, name)
-        for number, (start, stop) in enumerate(_printouts(text))
-    }
+    spans = list(_printouts(text))
+    for start, stop in spans:
+        if text.count("[", start, stop) != text.count("]", start, stop):
+            raise FileFormatError(
+                f"{_where(text, start, name)} is cut off, or has other text inside it, such as a "
+                "prefix on each line. Copy the whole tensor and nothing else."
+            )
+    return {str(number): partial(_read, text, *span, name) for number, span in enumerate(spans)}
+
+
+def _where(text: str, start: int, name: str) -> str:
+    line = text.count("\n", 0, start) + 1
+    return f"{name} has a tensor on line {line:,} that"
 
 
 def _is_call(text: str, start: int) -> bool:
@@ -53,17 +62,11 @@ def _printouts(text: str) -> Iterator[tuple[int, int]]:
 
 
 def _read(text: str, start: int, stop: int, name: str) -> Written:
-    body, line = text[start:stop], text.count("\n", 0, start) + 1
-    where = f"The tensor on line {line:,} of {name}"
+    body, where = text[start:stop], _where(text, start, name)
     if "..." in body:
         raise FileFormatError(
             f"{where} was printed with ... in place of most values. Save it with np.save or "
             "torch.save, or print it after set_printoptions(threshold=sys.maxsize)."
-        )
-    if body.count("[") != body.count("]"):
-        raise FileFormatError(
-            f"{where} is cut off, or has other text inside it, such as a prefix on each line. "
-            "Copy the whole tensor and nothing else."
         )
     numbers = re.findall(r"[^\s\[\],]+", body)
     stated = _DTYPE.match(text, stop) if _is_call(text, start) else None

@@ -61,7 +61,7 @@ class Tiling(TilingFields, Result):
 
     def doubt(self, template: str | None = None) -> Doubt | None:
         """Which assumptions decide whether this is legal, if any do."""
-        return doubt(self, template)
+        return doubt(self, template) if self.guesses else None
 
     def violations(self, template: str | None = None) -> tuple[Violation, ...]:
         """The rules that this tiling breaks, errors first and then warnings.

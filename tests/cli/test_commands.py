@@ -228,3 +228,43 @@ def test_bad_input_exits_2_and_says_why(cli, line, message):
         data = cli(f"{line} --json").data
         assert data["status"] == "bad_input"
         assert message in data["error"]
+
+
+def test_save_replaces_data_only_when_told_to(cli, matmul):
+    before = Path("golden.npy").read_bytes()
+    line = "dump run.log --tiling tiling.json --save golden.npy"
+    refused = cli(line)
+    assert (refused.code, "--force" in refused.err) == (2, True)
+    assert Path("golden.npy").read_bytes() == before
+    assert cli(f"{line} --force").code == 0
+    assert np.allclose(np.load("golden.npy"), matmul.c, rtol=0, atol=2e-6)
+
+
+def test_a_stitch_that_lacks_a_core_is_inconclusive(cli):
+    assert cli("dump run.log:core=0,core=1 --tiling tiling.json").code == 3
+
+
+@pytest.mark.parametrize("chip", ["910B", "950PR"])
+def test_l0a_is_folded_for_the_chip(cli, chip):
+    tile = np.arange(32 * 32, dtype=np.float16).reshape(32, 32)
+    blocks = tile.reshape(2, 16, 2, 16)
+    memory = blocks.transpose((0, 2, 1, 3) if chip == "910B" else (2, 0, 1, 3)).ravel()
+    av.write_dump(av.Dump([av.Record(memory, desc=1, position="L0A")]), "l0a.log")
+    assert cli(f"dump l0a.log --shape 32,32 --chip {chip} --save tile.npy").code == 0
+    assert np.array_equal(np.load("tile.npy"), tile)
+
+
+def test_a_rounded_input_gives_no_verdict(cli, matmul):
+    np.save("c.npy", matmul.c)
+    np.savetxt("full.txt", matmul.c)
+    np.savetxt("short.csv", matmul.c, "%.2f", ",")
+    assert cli("compare full.txt c.npy --dtype float32").code == 0
+    short = cli("compare short.csv c.npy --dtype float32")
+    assert (short.code, "too few digits" in short.err) == (3, True)
+
+
+def test_tiling_prints_host_code_and_plans_for_a_range(cli):
+    code = cli("tiling --plan 300,500,700 --cpp").out
+    assert av.parse_tiling(code) == av.plan(300, 500, 700)
+    (ranged,) = cli("tiling --plan 1:256,512,512 --json").data["tilings"]
+    assert ranged["fields"] == av.plan((1, 256), 512, 512).to_dict()

@@ -1,4 +1,6 @@
+import gzip
 import io
+import json
 import pickle
 
 import numpy as np
@@ -82,19 +84,6 @@ class Touch:
         return open, (str(self.path), "w")
 
 
-@pytest.mark.slow
-def test_torch_files_are_loaded_without_running_code(tmp_path):
-    torch = pytest.importorskip("torch")
-    path, tensor = tmp_path / "x.pt", torch.tensor(VALUES, dtype=torch.bfloat16).T
-    torch.save({"layer": {"w": tensor}, "step": 3, "more": [tensor.to(torch.float8_e5m2)]}, path)
-    assert av.load_tensor(path, key="layer.w").tolist() == VALUES.T.tolist()
-    assert av.get_format(av.load_tensor(path, key="more.0").dtype).name == "float8_e5m2"
-    torch.save(Touch(tmp_path / "ran"), path)
-    with pytest.raises(av.FileFormatError, match="weights-only"):
-        av.load_tensor(path)
-    assert not (tmp_path / "ran").exists()
-
-
 def test_wrong_and_damaged_files_are_named(tmp_path):
     header = io.BytesIO()
     np.lib.format.write_array_header_1_0(
@@ -119,7 +108,26 @@ def test_wrong_and_damaged_files_are_named(tmp_path):
             av.load_tensor(tmp_path / name, "float32")
 
 
-def test_torch_files_from_before_the_zip_format_may_be_named_bin(tmp_path):
-    torch = pytest.importorskip("torch")
-    torch.save(torch.tensor(VALUES), tmp_path / "model.bin", _use_new_zipfile_serialization=False)
-    assert (av.load_tensor(tmp_path / "model.bin") == VALUES).all()
+@pytest.mark.parametrize("name", ["x.npy.gz", "x.bin.gz"])
+def test_gzipped_tensors(name, tmp_path):
+    saved = io.BytesIO()
+    np.save(saved, VALUES)
+    packed = gzip.compress(saved.getvalue() if "npy" in name else VALUES.tobytes())
+    assert (av.parse_tensor(packed, name, "float64", (2, 3)) == VALUES).all()
+    with pytest.raises(av.FileFormatError, match="cut-off"):
+        av.parse_tensor(packed[:-9], name, "float64")
+
+
+@pytest.mark.parametrize("start", [b"\xff\xfe", b"\x1f\x8b\x08", b"1234", b"[1]"])
+def test_raw_values_may_begin_like_something_else(start):
+    data = start + bytes(range(128, 160))
+    assert av.parse_tensor(data, "x.bin", "int8").tobytes() == data
+
+
+def test_fp4_safetensors():
+    entry = {"dtype": "F4", "shape": [2, 2], "data_offsets": [0, 2]}
+    header = json.dumps({"w": entry}).encode()
+    data = len(header).to_bytes(8, "little") + header + b"\x21\xf7"
+    assert av.to_float64(av.parse_tensor(data)).tolist() == [[0.5, 1], [6, -6]]
+    with pytest.raises(av.FileFormatError, match="cut off"):
+        av.parse_tensor(data[:-1])

@@ -41,7 +41,7 @@ def test_the_script_on_this_cpu(tmp_path, monkeypatch, dtype):
 
 def test_two_steps_recover_a_model(tmp_path, monkeypatch):
     torch = pytest.importorskip("torch")
-    kernel = av.Kernel(out_dtype="bf16", arithmetic="volta")
+    kernel = av.Kernel(out_dtype="bf16", arithmetic=av.Arithmetic(4, "float32", "toward_zero", 23))
 
     def device(a, b):
         c = av.matmul(as_array(a), as_array(b), kernel)

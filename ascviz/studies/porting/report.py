@@ -271,8 +271,8 @@ class _Matmul:
             split_k = tiling.split_k if tiling else kernel.split_k or 1
             slices = 1 if split_k == "auto" else int(split_k)
             cores = tiling.used_core_num if tiling else kernel.cores or slices
-            atomic = slices > 1 and schedule != "catlass"
-        if schedule == "stream_k":
+            atomic = slices > 1 and kernel.builder.atomic
+        if kernel.builder.needs_950:
             reason, instead = "Only the 950 has Stream-K.", "Use the default schedule."
             yield PortFinding("Cores", None, "breaks", reason, instead)
         if atomic:

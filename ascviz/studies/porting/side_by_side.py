@@ -266,7 +266,7 @@ def _retargeted(kernel: Kernel, chip: Chip, dtype: Format, changes: list[str]) -
         changes.append("saturation")
         overflow = None
     too_wide = isinstance(schedule, Schedule) and len(schedule.cores) > chip.cores
-    if too_wide or (schedule == "stream_k" and not chip.is_950):
+    if too_wide or (kernel.builder.needs_950 and not chip.is_950):
         changes.append("the default schedule")
         schedule = None
     return replace(
