@@ -16,6 +16,7 @@ WIDTH = 4096
 TOKENS = (1, 16, 256, 4096)
 # Queries, keys, heads, KV heads and dim.
 ATTENTION = (
+    (1, 16, 9, 3, 64),
     (1, 128, 32, 8, 128),
     (1, 4096, 32, 8, 128),
     (128, 128, 32, 8, 128),

@@ -4,7 +4,7 @@ from ..sim.native import F32, Tensor, Value, Variable, loop
 from .elementary import divide, exp, ln
 from .floats import Float
 from .row_loops import Peak
-from .spans import LANES, Span, lanes_below, spans
+from .spans import EXP_LANES, LANES, Span, lanes_below, spans
 from .summing import RowSum, scratch_row
 
 # What a row carries from block to block, and the factor for the output that it has so far.
@@ -61,8 +61,8 @@ def weigh(
             peak.see(span, score)
         old = state.load(PEAK, row)
         new = old.at_least(peak.largest())
-        for span in spans(keys):
-            power = work.round(exp(work.round(held.load(span.col, lanes=LANES) - new)))
+        for span in spans(keys, EXP_LANES):
+            power = work.round(exp(work.round(held.load(span.col, lanes=EXP_LANES) - new)))
             row_sum.put(span, power)
             span.store(weight_kind.encode(power), weights, row)
         rescale = work.round(exp(work.round(old - new)))

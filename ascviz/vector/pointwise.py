@@ -6,7 +6,7 @@ from collections.abc import Callable
 from ..sim.native import F32, F64, I32, Tensor, Value
 from .elementary import divide, exp_parts, polynomial
 from .floats import Float
-from .spans import LANES, spans
+from .spans import EXP_LANES, spans
 
 # Below this, exp is less than any normal float64, and counts as 0.
 _EXP_FLOOR = -708
@@ -60,7 +60,7 @@ def quick_gelu(x: Value) -> Value:
 
 
 def relu(x: Value) -> Value:
-    return x.where(abs(x).equals(-x), 0)
+    return x.where((x < 0) | x.equals(0), 0)
 
 
 def relu6(x: Value) -> Value:
@@ -79,7 +79,7 @@ FUNCTIONS = {
 
 def apply(function: Callable[[Value], Value], kind: Float, x: Tensor, y: Tensor) -> None:
     """y = function(x), rounded once to their type, which may be float64 too. Both are flat."""
-    for span in spans(x.shape[0], 2 * LANES):
+    for span in spans(x.shape[0], EXP_LANES):
         values = function(kind.decode(span.load(x)).to(F64))
         values = values.to(x.element) if x.element in (F32, F64) else _narrowed_to_odd(values)
         span.store(kind.encode(values), y)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from ..sim.native import F32, F64, Tensor, Value, Variable, loop
 from .elementary import divide, exp, inverse_sqrt, rsqrt
 from .floats import Float
-from .spans import LANES, Span, spans
+from .spans import EXP_LANES, LANES, Span, spans
 from .summing import RowSum, scratch_row
 
 _MIN_NORMAL = 2.0**-126
@@ -56,7 +56,7 @@ def softmax(kind: Float, flush: bool, steps: Tensor, scratch: Tensor, x: Tensor,
         for span in spans(x.shape[1]):
             peak.see(span, kind.decode(span.load(x, row)))
         largest = peak.largest()
-        for span in spans(x.shape[1]):
+        for span in spans(x.shape[1], EXP_LANES):
             power = flushed(exp(kind.decode(span.load(x, row)) - largest))
             held.store(power, span.col)
             row_sum.put(span, power)

@@ -10,6 +10,8 @@ from numba.core import cgutils
 from ..sim.native import I32, VECTOR_BYTES, Tensor, Value, loop, when
 
 LANES = VECTOR_BYTES // 4
+# Exp is one long chain of dependent steps, so two vectors go through it side by side.
+EXP_LANES = 2 * LANES
 
 
 @dataclass(frozen=True)
