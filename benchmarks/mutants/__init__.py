@@ -1,0 +1,1 @@
+"""Faults that nobody chose: a plain tiled kernel whose source is changed one token at a time."""
