@@ -1,0 +1,180 @@
+"""The right value times a factor, or plus an offset, for all outputs or for each row or column."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ...activations import ACTIVATIONS
+from ...hardware import Array, ulp
+from ..evidence import Product, Window
+from .account import Account, Claim, Place, finite
+from .epilogues import ACTIVATION_ROUNDINGS, changed
+from .patch import Patch, scaled_from
+
+_ALL, _ROW, _COLUMN = "all", "row", "column"
+# Pairs of what has a factor of its own and what has an offset, the simplest first.
+_FORMS = (
+    ((_ALL,), None),
+    ((), _ALL),
+    ((), _COLUMN),
+    ((_COLUMN,), None),
+    ((_ROW,), None),
+    ((), _ROW),
+    ((_ALL,), _COLUMN),
+    ((_ROW, _COLUMN), None),
+    ((_COLUMN,), _COLUMN),
+    ((_ROW, _COLUMN), _COLUMN),
+)
+_AXES = {_ALL: None, _ROW: 1, _COLUMN: 0}
+_TURNS = 24
+# No named activation but LeakyReLU and tanh goes below this.
+_DEEPEST_DIP = -0.3
+
+
+@dataclass(frozen=True)
+class Numbers:
+    """given * row_factor * column_factor + offset, as arrays that broadcast against a window."""
+
+    row_factor: Array
+    column_factor: Array
+    offset: Array
+
+    def applied(self, given: Array) -> Array:
+        return np.asarray(given * self.row_factor * self.column_factor + self.offset)
+
+
+@dataclass(frozen=True, eq=False)
+class Form:
+    """One of `_FORMS`, fitted to a patch. `product` has the activation that follows it."""
+
+    patch: Patch
+    product: Product
+    seen: Array
+    factors: tuple[str, ...]
+    offset: str | None
+    activation: str | None
+
+    @property
+    def count(self) -> int:
+        """How many numbers the patch must fix."""
+        sizes = {_ALL: 1, _ROW: len(self.patch.rows), _COLUMN: len(self.patch.cols), None: 0}
+        return sum(sizes[x] for x in (*self.factors, self.offset))
+
+    @property
+    def keeps_the_product(self) -> bool:
+        """A factor of 0 fits any outputs that repeat, and says nothing."""
+        window = self.patch.window
+        kept = self.near.applied(self.product.scaled(window.sums, *self.patch.at))
+        kept -= self.near.offset
+        step = ulp(finite(self.seen), window.output.format) + 1e-4 * np.abs(finite(self.seen))
+        return bool(np.mean(np.abs(kept) > 4 * step) > 0.5)
+
+    @cached_property
+    def near(self) -> Numbers:
+        one = np.ones((1, 1))
+        return self._fitted(self.patch.window, self.seen, Numbers(one, one, 0 * one), {*_AXES})
+
+    @cached_property
+    def far(self) -> Numbers:
+        """For all of C: each row from the patch's columns, and each column from its rows."""
+        patch, (m, n) = self.patch, self.product.shape
+        found = {}
+        for line, at in ((_ROW, (np.arange(m), patch.cols)), (_COLUMN, (patch.rows, np.arange(n)))):
+            found[line] = self.near
+            if line in (*self.factors, self.offset):
+                window = patch.search.evidence.window(*at)
+                seen = scaled_from(window, self.product)
+                found[line] = self._fitted(window, seen, self.near, {line})
+        offsets = found[_ROW if self.offset == _ROW else _COLUMN]
+        return Numbers(found[_ROW].row_factor, found[_COLUMN].column_factor, offsets.offset)
+
+    def predict(self, window: Window) -> Array:
+        at = window.rows, window.cols
+        numbers = self.near
+        if window is not self.patch.window:
+            whole = (np.broadcast_to(x, self.product.shape) for x in vars(self.far).values())
+            numbers = Numbers(*(x[at[0]][:, at[1]] for x in whole))
+        return self.product.activate(numbers.applied(self.product.scaled(window.sums, *at)), *at)
+
+    def _fitted(self, window: Window, seen: Array, start: Numbers, free: set[str]) -> Numbers:
+        """Weighted least squares, for the numbers of the `free` kinds in turn."""
+        given = self.product.scaled(window.sums, window.rows, window.cols)
+        known = np.isfinite(seen - given)
+        given, seen = np.where(known, given, 0), np.where(known, seen, 0)
+        weights = finite(known / (window.size + np.abs(given)) ** 2)
+        rows, cols, offset = start.row_factor, start.column_factor, start.offset
+        own = next((x for x in self.factors if x != _ROW), None)
+        takes_turns = len(free) > 1 and len(self.factors) + bool(self.offset) > 1
+        for _ in range(_TURNS if takes_turns else 1):
+            if own in free and self.offset in free:
+                # With its mean taken out, a column's factor does not depend on its offset.
+                terms = given * rows
+                cols = _ratio(seen, terms - _ratio(terms, 1, weights, 0), weights, _AXES[own])
+            elif own in free:
+                cols = _ratio(seen, given * rows, weights, _AXES[own])
+            if self.offset in free:
+                offset = _ratio(seen - given * rows * cols, 1, weights, _AXES[self.offset])
+            if _ROW in self.factors and _ROW in free:
+                rows = _ratio(seen - offset, given * cols, weights, 1)
+        return Numbers(rows, cols, offset)
+
+    def claims(self, place: Place) -> list[Claim]:
+        epilogue, numbers = self.product.epilogue, self.near
+        steps, arguments = [], []
+        if self.factors == (_ALL,):
+            steps.append(f"times {numbers.column_factor.item():.6g}")
+            arguments.append(f"scale={numbers.column_factor.item():.6g}")
+        elif self.factors:
+            steps.append("times a factor for each " + " and one for each ".join(self.factors))
+            arguments += ["pertoken_scale=" if x == _ROW else "scale=" for x in self.factors[::-1]]
+        if self.offset == _ALL:
+            steps.append(f"plus {numbers.offset.item():.6g}")
+        elif self.offset:
+            steps.append(f"plus a value for each {self.offset}")
+            arguments += ["bias="] if self.offset == _COLUMN else []
+        if self.activation:
+            steps.append(f"then through {self.activation}")
+            arguments.append(f'activation="{self.activation}"')
+        words = f"the product is intact, {', '.join(steps)}"
+
+        has_bias = epilogue.bias is not None or epilogue.late_bias is not None
+        has_scale = epilogue.scale is not None or epilogue.row_scale is not None
+        cause, rest = "epilogue", f"; state that with {' and '.join(arguments)}"
+        if has_scale and self.factors:
+            rest = ", beyond the scales that were stated"
+        elif not self.factors and not self.activation:
+            if self.offset == _ALL:
+                cause, rest = "stale-output", ", as if C held that and was not zeroed"
+            elif self.offset == _ROW:
+                cause, rest = "bias", ", as from a bias along the wrong axis"
+            else:
+                cause, rest = "bias", ": the wrong bias" if has_bias else rest
+        return [Claim(cause, place.saying(words + rest))]
+
+
+def factors(patch: Patch) -> Iterator[Account]:
+    """Each form that the patch has enough outputs to test, before any activation."""
+    for name, product in _activated(patch):
+        seen = scaled_from(patch.window, product) if name else patch.scaled
+        for kinds, offset in _FORMS:
+            form = Form(patch, product, seen, kinds, offset, name)
+            if np.isfinite(seen).sum() >= max(2 * form.count, 8) and form.keeps_the_product:
+                roundings = 1 + len(kinds) + ACTIVATION_ROUNDINGS * bool(name)
+                yield Account(form.claims, form.predict, 16, form.count, roundings)
+
+
+def _activated(patch: Patch) -> Iterator[tuple[str | None, Product]]:
+    product, window = patch.product, patch.window
+    yield None, product
+    lost_a_sign = np.nanmin(window.actual) > _DEEPEST_DIP and np.mean(window.exact < 0) > 0.1
+    if product.epilogue.activation is None and lost_a_sign:
+        for name in ("relu", "gelu", "gelu_tanh", "silu", "sigmoid"):
+            yield name, changed(product, activation=ACTIVATIONS[name])
+
+
+def _ratio(y: Array, x: Array | float, weights: Array, axis: int | None) -> Array:
+    """The factor that takes x nearest to y, along an axis."""
+    along, norm = ((weights * x * z).sum(axis, keepdims=True) for z in (y, x))
+    return finite(along / norm)

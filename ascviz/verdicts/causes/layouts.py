@@ -1,0 +1,200 @@
+"""Memory read in another order than it was written in: transposed, or in fractals."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import product as combinations
+from typing import TypeAlias
+
+import numpy as np
+
+from ...hardware import FRACTAL, Array, Layout, to_float64
+from ..evidence import Window
+from .account import Account, says
+from .patch import Patch, Region
+
+# The row and column that each place of a misread matrix takes its value from. Outside is padding.
+Sources: TypeAlias = tuple[Array, Array]
+Misreading: TypeAlias = Callable[[Array, Array, Array | int, Array | int], Sources]
+Edges: TypeAlias = tuple[list[int], ...]
+
+_TILE_SIDES = 16, 32, 64, 128, 256
+_BITS = 7
+
+
+def misread_layouts(region: Region, patch: Patch) -> Iterator[Account]:
+    """Those that give a few of the patch's suspects. Each is cheap, but there are hundreds."""
+    rows, cols = np.nonzero(patch.open)
+    picks = [0, len(rows) // 2, -1]
+    glance = patch.search.evidence.window(patch.rows[rows[picks]], patch.cols[cols[picks]])
+    errors = np.abs(glance.actual - glance.exact).diagonal()
+    for account in (*_of_operands(patch), *_of_output(region, patch)):
+        assert account.predict
+        left = np.abs(glance.actual - account.predict(glance)).diagonal()
+        if np.count_nonzero(left < errors / 2) >= 2:
+            yield account
+
+
+def _of_operands(patch: Patch) -> Iterator[Account]:
+    product, first = patch.product, patch.first_row
+    a, b = product.a, product.b[patch.index_of_b]
+    if product.group_word == "batch":
+        a = a[first : patch.search.rows_with(first).stop]
+    else:
+        first = 0
+
+    def multiplied(left: Array, right: Array, window: Window) -> Array:
+        at = window.rows, window.cols
+        return product.finish(left @ right + product.bias_at(*at), *at)
+
+    def misreading(of_a: Misreading | None, of_b: Misreading | None, window: Window) -> Array:
+        ks, rows = np.arange(product.k), np.clip(np.asarray(window.rows) - first, 0, len(a) - 1)
+        left = _gathered(a, of_a, _whole(a), rows, ks)
+        if b.strides[0] < b.strides[1]:
+            right = _gathered(b.T, of_b, _whole(b.T), np.asarray(window.cols), ks).T
+        else:
+            right = _gathered(b, of_b, _whole(b), ks, np.asarray(window.cols))
+        return multiplied(left, right, window)
+
+    for cause, words, way in _ways(product.dtype.c0, operand=True):
+        for name, ways in (
+            ("A was", (way, None)),
+            ("B was", (None, way)),
+            ("A and B were", (way, way)),
+        ):
+            yield Account(says(cause, f"{name} {words}"), partial(misreading, *ways), _BITS)
+    if a.shape == b.shape and len(product.b) == 1:
+        yield Account(
+            says("transposed", "A and B were swapped"),
+            lambda x: multiplied(to_float64(b[x.rows]), to_float64(a[:, x.cols]), x),
+            _BITS,
+        )
+
+
+def _of_output(region: Region, patch: Patch) -> Iterator[Account]:
+    search = patch.search
+
+    def moved(way: Misreading, edges: Edges, window: Window) -> Array:
+        return _gathered(
+            search.expected, way, edges, np.asarray(window.rows), np.asarray(window.cols)
+        )
+
+    for number, (name, edges) in enumerate(_pieces_of_c(region)):
+        c0 = FRACTAL if number else search.evidence.format.c0
+        for cause, words, way in _ways(c0, padded=not number):
+            claims = says(cause, f"{name} {words}", moves_outputs=True)
+            yield Account(claims, partial(moved, way, edges), _BITS + 2 * bool(number))
+
+
+def _pieces_of_c(region: Region) -> Iterator[tuple[str, Edges]]:
+    """The ways in which C may have been cut into pieces that were written one by one."""
+    search = region.search
+    (m, n), schedule = search.open.shape, search.evidence.schedule
+    own = search.rows_with(region.seed[0]) if search.product.group_word == "batch" else range(m)
+    whole = sorted({0, own.start, own.stop, m}), [0, n]
+    yield "C was", whole
+    box = (
+        sorted({0, region.rows.start, region.rows.stop, m}),
+        sorted({0, region.cols.start, region.cols.stop, n}),
+    )
+    if box != whole:
+        yield "the tile was", box
+    if schedule:
+        for name, blocks in (
+            ("tiles", list(schedule.tiles())),
+            ("the cores' blocks", schedule.blocks),
+        ):
+            tops = {x.rows.start + top for x in blocks for top in range(0, m, schedule.m)}
+            yield (
+                f"{name} were each",
+                (sorted({*tops, m}), sorted({n, *(x.cols.start for x in blocks)})),
+            )
+    for height, width in combinations(_TILE_SIDES, repeat=2):
+        guessed = not schedule and max(height, width) <= 2 * min(height, width)
+        if (guessed or height == width == FRACTAL) and (height < len(own) or width < n):
+            edges = (
+                sorted({*range(own.start, own.stop, height), *whole[0]}),
+                [*range(0, n, width), n],
+            )
+            yield f"tiles of {height} x {width} were each", edges
+
+
+def _ways(
+    c0: int, operand: bool = False, padded: bool = True
+) -> Iterator[tuple[str, str, Misreading]]:
+    yield "transposed", "stored column-major but read row-major", _from_columns
+    yield "transposed", "stored row-major but read column-major", _as_columns
+    layouts = [Layout("NZ", FRACTAL, width) for width in dict.fromkeys((FRACTAL, c0))]
+    if operand:
+        layouts += [Layout("ZZ", FRACTAL, c0), Layout("ZN", c0, FRACTAL)]
+    for layout in layouts:
+        for keep_padding in (False, True) if padded and layout.name == "NZ" else (False,):
+            yield (
+                "layout",
+                f"stored as {layout.name} but read as ND",
+                partial(_from_fractals, layout, keep_padding),
+            )
+            yield (
+                "layout",
+                f"stored as ND but read as {layout.name}",
+                partial(_as_fractals, layout, keep_padding),
+            )
+
+
+def _from_columns(r: Array, c: Array, height: Array | int, width: Array | int) -> Sources:
+    col, row = np.divmod(r * width + c, height)
+    return row, col
+
+
+def _as_columns(r: Array, c: Array, height: Array | int, width: Array | int) -> Sources:
+    return np.divmod(c * height + r, width)
+
+
+def _from_fractals(
+    layout: Layout, keep_padding: bool, r: Array, c: Array, height: Array | int, width: Array | int
+) -> Sources:
+    down, across = layout.fractal_rows, layout.fractal_cols
+    rows, cols = -(-height // down), -(-width // across)
+    fractal, inside = np.divmod(r * (cols * across if keep_padding else width) + c, down * across)
+    j, i = np.divmod(fractal, rows) if layout.name == "NZ" else np.divmod(fractal, cols)[::-1]
+    y, x = np.divmod(inside, down)[::-1] if layout.name == "ZN" else np.divmod(inside, across)
+    return i * down + y, j * across + x
+
+
+def _as_fractals(
+    layout: Layout, keep_padding: bool, r: Array, c: Array, height: Array | int, width: Array | int
+) -> Sources:
+    down, across = layout.fractal_rows, layout.fractal_cols
+    rows, cols = -(-height // down), -(-width // across)
+    (i, y), (j, x) = np.divmod(r, down), np.divmod(c, across)
+    # The part of the offset that the row gives, and the part that the column gives.
+    by_row = i * (1 if layout.name == "NZ" else cols) * down * across + y * (
+        1 if layout.name == "ZN" else across
+    )
+    by_col = j * (rows if layout.name == "NZ" else 1) * down * across + x * (
+        down if layout.name == "ZN" else 1
+    )
+    return np.divmod(by_row + by_col, cols * across if keep_padding else width)
+
+
+def _whole(matrix: Array) -> Edges:
+    return tuple([0, size] for size in matrix.shape)
+
+
+def _gathered(
+    matrix: Array, way: Misreading | None, edges: Edges, rows: Array, cols: Array
+) -> Array:
+    """Part of a matrix whose pieces, between `edges`, were each misread."""
+    if way is None:
+        return to_float64(matrix[rows[:, None], cols])
+    (r, top, height), (c, left, width) = map(_pieces, edges, (rows, cols))
+    top, height = top[:, None], height[:, None]
+    y, x = way(r[:, None], c, height, width)
+    inside = (y < height) & (x < width)
+    return np.where(inside, to_float64(matrix[(top + y) * inside, (left + x) * inside]), 0.0)
+
+
+def _pieces(edges: list[int], lines: Array) -> tuple[Array, Array, Array]:
+    """For each line: its place in its piece, and the piece's start and extent."""
+    cuts = np.array(edges)
+    piece = np.searchsorted(cuts, lines, "right") - 1
+    return lines - cuts[piece], cuts[piece], cuts[piece + 1] - cuts[piece]

@@ -1,0 +1,246 @@
+"""Small parts of C around a suspect, in which the kernel probably did one thing throughout."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ...hardware import FRACTAL, Array, ulp
+from ..evidence import Product, Window, crossing
+from .account import Account, finite
+from .memory import Memory
+from .search import Search
+
+# The share of a patch that an account may miss, since it moves the rounding errors too.
+STRAYS = 0.03
+# Errors under this many bounds leave many outputs that the fault touched looking sound.
+_FAINT = 6
+# What an account must explain beyond the cost of picking it, and in each output to end the search.
+_SPARE_BITS, _CONVINCING_BITS = 3, 4
+
+
+@dataclass(frozen=True)
+class Trial:
+    """An account that reproduces a patch, and by how many bits that is more than chance."""
+
+    account: Account
+    patch: "Patch"
+    bits: float
+    loosely: bool = False
+
+    @property
+    def is_convincing(self) -> bool:
+        outputs = self.patch.window.suspect.sum()
+        return not self.loosely and bool(self.bits > _CONVINCING_BITS * outputs)
+
+    def beats(self, earlier: "Trial") -> bool:
+        """Measurements come in the order of how plain their accounts are, so ties go to the first."""
+        same = self if self.patch is earlier.patch else earlier.patch.trial(self.account)
+        return same is not None and same.bits > earlier.bits + _SPARE_BITS
+
+
+@dataclass(frozen=True, eq=False)
+class Patch:
+    """Where some rows that meet one B cross some columns."""
+
+    search: Search
+    rows: Array
+    cols: Array
+
+    @property
+    def product(self) -> Product:
+        return self.search.product
+
+    @property
+    def at(self) -> tuple[Array, Array]:
+        return self.rows, self.cols
+
+    @cached_property
+    def window(self) -> Window:
+        return self.search.evidence.window(*self.at)
+
+    @property
+    def open(self) -> Array:
+        return np.asarray(crossing(self.search.open, *self.at))
+
+    @property
+    def index_of_b(self) -> int:
+        return int(self.product.b_of_row[self.rows[0]])
+
+    @cached_property
+    def first_row(self) -> int:
+        """Where this batch's or expert's rows start."""
+        return self.search.rows_with(self.rows[0]).start
+
+    @property
+    def memories(self) -> tuple[Memory, Memory]:
+        return self.search.memory_of_a, self.search.memory_of_b(self.index_of_b)
+
+    @property
+    def bias(self) -> Array:
+        return np.broadcast_to(self.product.bias_at(*self.at), self.window.sums.shape)
+
+    @cached_property
+    def scaled(self) -> Array:
+        """What the stated activation was given, going by the output. NaN where that is lost."""
+        return scaled_from(self.window, self.product)
+
+    @cached_property
+    def sums(self) -> Array:
+        """The accumulators, likewise."""
+        product = self.product
+        start = product.scaled(np.zeros(self.scaled.shape), *self.at)
+        sums = (self.scaled - start) / product.gain_at(*self.at)
+        return np.where(sums > 0, sums, np.nan) if product.epilogue.relu else np.asarray(sums)
+
+    @cached_property
+    def usable(self) -> Array:
+        return np.asarray(np.isfinite(self.sums - self.window.sums))
+
+    @cached_property
+    def variety(self) -> float:
+        """The share of the outputs that are not repeats. Equal outputs are one piece of evidence."""
+        pairs = finite(self.window.exact) + 1j * finite(self.window.actual)
+        return len(np.unique(pairs)) / pairs.size
+
+    def trial(self, account: Account) -> Trial | None:
+        """None unless the account reproduces the patch, and by more than luck."""
+        window = self.window
+        if account.predict is None:
+            return Trial(account, self, 0)
+        predicted, count = account.predict(window), int(window.present.sum())
+        gained = self._first_misfit - self._misfit(predicted)
+        if gained <= 0:
+            return None
+        bits = gained * self.variety * (1 - account.fitted / count) - account.bits - account.fitted
+        if bits < _SPARE_BITS * bool(account.bits or account.fitted):
+            return None
+        for loosely in (False, True):
+            misses = account.misses(window, predicted, loosely)
+            is_close = not loosely or self._removes_most(predicted, account)
+            keeps_suspects = (misses & window.suspect).sum() <= 3 * STRAYS * window.suspect.sum()
+            if misses.sum() <= STRAYS * count and keeps_suspects and is_close:
+                return Trial(account, self, bits, loosely)
+        return None
+
+    def _removes_most(self, predicted: Array, account: Account) -> bool:
+        """Whether the errors shrink to what is clearly another, smaller matter."""
+        window = self.window
+        before, after = (
+            np.mean(np.abs(finite((window.actual - x) / window.size)))
+            for x in (window.exact, predicted)
+        )
+        return bool(after < before / (8 if account.fitted > 1 else 2) and window.exact.size >= 8)
+
+    @cached_property
+    def _first_misfit(self) -> float:
+        return self._misfit(self.window.exact)
+
+    @cached_property
+    def _unit(self) -> Array:
+        """A typical rounding error, where the output is small as well as where it is right."""
+        window = self.window
+        conversion = ulp(finite(window.actual), window.output.format)
+        return np.asarray(
+            finite(np.minimum(window.margin, finite(window.actual).std()) + conversion) / 8
+        )
+
+    def _misfit(self, predicted: Array) -> float:
+        """Bits to code the errors: by their squares if small, and by their logarithms if gross."""
+        window = self.window
+        excess = window.output.excess(window.seen, predicted, window.rounding.truncates)
+        return float(np.log2(1 + np.fmin(excess / self._unit, 2.0**24) ** 2).sum() / 2)
+
+
+@dataclass(frozen=True, eq=False)
+class Region:
+    """The rectangle of suspect cells around one suspect.
+
+    Attributes:
+        corner: Where its tile starts. Cells of 16 x 16 are counted from there.
+    """
+
+    search: Search
+    seed: tuple[int, int]
+    corner: tuple[int, int]
+    rows: range
+    cols: range
+
+    @classmethod
+    def around(cls, search: Search, row: int, col: int) -> "Region":
+        limits = search.rows_with(row), range(search.open.shape[1])
+        corner = limits[0].start, 0
+        if schedule := search.evidence.schedule:
+            tile = schedule.tile_at(row % schedule.m, col)
+            corner = row - row % schedule.m + tile.rows.start, tile.cols.start
+        cell = [_block(*x, FRACTAL) for x in zip((row, col), corner, limits, strict=True)]
+        down, across = (slice(x.start, x.stop) for x in cell)
+        rows = _grown(cell[0], search.open[:, across].any(axis=1), limits[0])
+        cols = _grown(cell[1], search.open[down].any(axis=0), limits[1])
+        return cls(search, (row, col), corner, rows, cols)
+
+    def patch(self, height: int, width: int) -> Patch:
+        """The aligned block of this size that holds the suspect, less its sound lines."""
+        limits, sides = (self.rows, self.cols), (height, width)
+        blocks = map(_block, self.seed, self.corner, limits, sides)
+        return self._trimmed(*(np.arange(x.start, x.stop) for x in blocks))
+
+    def sample(self, side: int) -> Patch:
+        """Lines from all over the region."""
+        live = self.search.open[self.rows.start : self.rows.stop, self.cols.start : self.cols.stop]
+        rows, cols = np.flatnonzero(live.any(axis=1)), np.flatnonzero(live.any(axis=0))
+        rows, cols = (
+            x[np.linspace(0, len(x) - 1, min(side, len(x))).astype(int)] for x in (rows, cols)
+        )
+        return Patch(self.search, rows + self.rows.start, cols + self.cols.start)
+
+    def _trimmed(self, rows: Array, cols: Array) -> Patch:
+        live = crossing(self.search.open, rows, cols)
+        return Patch(self.search, rows[live.any(axis=1)], cols[live.any(axis=0)])
+
+    def faint_cell(self) -> Patch | None:
+        """The whole cell, if the errors are so small that its sound outputs are evidence too."""
+        blocks = map(_block, self.seed, self.corner, (self.rows, self.cols), (FRACTAL, FRACTAL))
+        rows, cols = (np.arange(x.start, x.stop) for x in blocks)
+        patch = Patch(self.search, rows, cols)
+        window = patch.window
+        errors = (np.abs(window.actual - window.exact) / window.bound)[patch.open]
+        return patch if np.median(errors) < _FAINT else None
+
+
+def scaled_from(window: Window, product: Product) -> Array:
+    """What `product`'s activation must be given to yield the output. NaN if many values would."""
+    actual, format, epilogue = window.actual, window.output.format, product.epilogue
+    actual = np.where((format.min < actual) & (actual < format.max), actual, np.nan)
+    if epilogue.offset is not None:
+        actual = actual - product.per_column(epilogue.offset, window.rows, window.cols)
+    if epilogue.activation is None:
+        return actual
+    return _inverse(epilogue.activation, actual, ulp(finite(actual), format))
+
+
+def _inverse(rising: Callable[[Array], Array], values: Array, step: Array) -> Array:
+    """By bisection, where the values lie clear of the function's level ends and of any dip."""
+    reach = 40.0
+    low, high = rising(np.sinh(np.array([-reach, reach])))
+    found = np.zeros(values.shape)
+    for _ in range(36):
+        reach /= 2
+        found += np.where(rising(np.sinh(found)) < values, reach, -reach)
+    return np.where((low + 4 * step < values) & (values < high - 4 * step), np.sinh(found), np.nan)
+
+
+def _block(index: int, corner: int, limits: range, side: int) -> range:
+    start = index - (index - corner) % side
+    return range(max(start, limits.start), min(start + side, limits.stop))
+
+
+def _grown(cell: range, live: Array, limits: range) -> range:
+    """A cell with its neighbours on either side, as far as each has a live line."""
+    start, stop = cell.start, cell.stop
+    while live[max(start - FRACTAL, limits.start) : start].any():
+        start = max(start - FRACTAL, limits.start)
+    while live[stop : min(stop + FRACTAL, limits.stop)].any():
+        stop = min(stop + FRACTAL, limits.stop)
+    return range(start, stop)

@@ -1,0 +1,67 @@
+"""What the measurements of one output share: the suspects still open, and a limit on the work."""
+
+from functools import cached_property
+
+import numpy as np
+
+from ...hardware import Array
+from ..evidence import Evidence
+from .memory import Memory
+
+# Work is counted in values passed over. It grows with the matmul, from a floor that takes a
+# fraction of a second.
+_LEAST_WORK, _PRODUCTS_A_VALUE = 40_000_000, 40
+_BLOCK = 512
+
+
+class Search:
+    """`open` is M x N, true for the suspects that nothing has explained yet."""
+
+    def __init__(self, evidence: Evidence) -> None:
+        self.evidence, self.product = evidence, evidence.product
+        self.open = evidence.suspect.copy()
+        self.work = max(_LEAST_WORK, self.open.size * self.product.k // _PRODUCTS_A_VALUE)
+        self._of_b: dict[int, Memory] = {}
+
+    def affords(self, work: int) -> bool:
+        """Whether there is any work left. If so, this much is taken from it."""
+        if self.work <= 0:
+            return False
+        self.work -= work
+        return True
+
+    @cached_property
+    def memory_of_a(self) -> Memory:
+        return Memory.of("A", self.product.a[None], 0)
+
+    def memory_of_b(self, index: int) -> Memory:
+        if index not in self._of_b:
+            self._of_b[index] = Memory.of("B", self.product.b.swapaxes(1, 2), index)
+        return self._of_b[index]
+
+    @cached_property
+    def expected(self) -> Array:
+        """The whole exact output, in four bytes a value."""
+        format, (m, n) = self.evidence.format, self.product.shape
+        is_whole = format.is_integer and format.bits >= 32
+        expected = np.empty((m, n), np.int32 if is_whole else np.float32)
+        for top in range(0, m, _BLOCK):
+            for left in range(0, n, _BLOCK):
+                block = np.s_[top : top + _BLOCK, left : left + _BLOCK]
+                exact = self.product.exact(*block)
+                expected[block] = np.rint(exact) if is_whole else exact
+        return expected
+
+    def rows_with(self, row: int) -> range:
+        """The rows around this one that meet the same B."""
+        owners = self.product.b_of_row
+        others = np.flatnonzero(owners != owners[row])
+        edges = np.concatenate([[-1], others, [len(owners)]])
+        after = int(np.searchsorted(edges, row))
+        return range(int(edges[after - 1]) + 1, int(edges[after]))
+
+    def named(self, number: int) -> str:
+        """A measured number, with the size that it equals. That is often the mistaken variable."""
+        sizes = zip("MNK", (*self.product.shape, self.product.k), strict=True)
+        names = [name for name, size in sizes if size == number > 1]
+        return f"{number:,} ({names[0]})" if len(names) == 1 else f"{number:,}"

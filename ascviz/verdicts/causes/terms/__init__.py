@@ -1,0 +1,10 @@
+"""Which values of A met which of B, and how often?
+
+`fit` holds the terms that a patch sums and measures changes to them, `addresses` finds where in
+memory misread ones came from, `pursuit` alternates the two, and `wording` names the result.
+"""
+
+from .pursuit import counted_terms, lost_terms, misread_terms, short_or_long
+from .wording import stretches_of_k
+
+__all__ = ["counted_terms", "lost_terms", "misread_terms", "short_or_long", "stretches_of_k"]
