@@ -6,6 +6,7 @@ NumPy arrays in give NumPy out, and torch tensors give torch. Each operator also
 """
 
 from .collectives import all_reduce
+from .diagnosis import OperatorDiagnosis, custom
 from .estimates import reciprocal, rsqrt
 from .flash_attention import attention, attention_phases
 from .matmuls import batch_matmul, grouped_matmul, linear
@@ -21,6 +22,7 @@ __all__ = [
     "Operation",
     "Operator",
     "OperatorConsistency",
+    "OperatorDiagnosis",
     "OperatorStudy",
     "OperatorVariance",
     "Recipe",
@@ -29,6 +31,7 @@ __all__ = [
     "attention",
     "attention_phases",
     "batch_matmul",
+    "custom",
     "grouped_matmul",
     "layer_norm",
     "linear",

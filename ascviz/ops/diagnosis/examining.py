@@ -1,0 +1,253 @@
+"""From an output and its account to a verdict."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from ...errors import Argument, AscvizError
+from ...hardware import Array, Format, ulp
+from ...progress import track
+from ...schedule import cut
+from ...verdicts.compare import Observed, Stored, stored
+from ...wording import counted
+from ..operation import Context, Operation
+from .account import Account, Expectation, Fault
+from .result import OperatorDiagnosis
+
+_HELD_VALUES = 2**17
+_SAMPLED_ROWS = 16
+_LISTED_ROWS = 3
+# A cause must reproduce this share of the suspects, and shrink their errors this many times.
+_REPRODUCED = 0.98
+_CLEARLY_BETTER = 4
+# One of many faults will fit fewer outputs than this by chance.
+_FEW_SUSPECTS = 4
+# A row's outputs share roundings, such as that of its sum, so a fault that hides under the bound
+# is believed only if this many different rows show it.
+_WITNESS_ROWS = 8
+# Roundings go both ways. Over many rows, errors lean one way by less than this share of the bound.
+_LEAN = 0.2
+# An output that is further off than this share of its row's size is no evidence of anything.
+_BLIND = 0.25
+_SHORT_ROW = 8
+# A few outputs this little past the bound may be its tail.
+_MARGINAL = 1.25
+
+Name = Literal["rounding", "fault", "inconclusive"]
+
+
+@dataclass(frozen=True)
+class _Rows:
+    """Some rows of an output, against what was expected of them."""
+
+    seen: Observed
+    expected: Expectation
+    format: Format
+    saturate: bool
+
+    def excess(self, values: Array) -> Array:
+        """How far the outputs are from these values, beyond what the last cast explains."""
+        actual = self.seen.nearest(values)
+        gap = ulp(np.minimum(np.abs(actual), 2 * np.abs(values)), self.format) / 2
+        # Near the largest finite value, a kernel within the bound may overflow or saturate.
+        top = self.format.max
+        is_topped = np.isinf(actual) | (self.saturate & (np.abs(actual) == top))
+        excess = np.where(is_topped, top - np.sign(actual) * values, np.abs(actual - values) - gap)
+        # Arithmetic on inf and NaN depends on the order, so any such value stands for another.
+        is_lost = ~np.isfinite(values) & (~np.isfinite(actual) | self.saturate)
+        return np.where(
+            is_lost | ~self.seen.present,
+            0,
+            np.maximum(np.nan_to_num(excess, nan=np.inf, posinf=np.inf), 0),
+        )
+
+    def score(self, values: Array) -> Array:
+        """Those distances over the bound. A fault moves its rounding errors along with it."""
+        exact, _, loose = self.expected
+        growth = np.clip(np.nan_to_num(np.abs(values / exact), nan=1), 1, 4)
+        return _ratio(self.excess(values), loose * growth)
+
+    def beyond_fine(self, values: Array) -> Array:
+        """What float32 arithmetic leaves unexplained, over the bound."""
+        left = np.maximum(self.excess(values) - np.nan_to_num(self.expected.fine), 0)
+        return _ratio(left, self.expected.loose)
+
+
+def _ratio(errors: Array, bound: Array) -> Array:
+    ratio = errors / np.nan_to_num(bound, nan=0, posinf=np.inf)
+    return np.where((errors == 0) | np.isinf(bound), 0, ratio)
+
+
+def examine(
+    operation: Operation,
+    accounts: Sequence[Account],
+    actual: object,
+    context: Context,
+    partial: bool,
+) -> OperatorDiagnosis:
+    """Diagnose each of a call's outputs, and return the one that says most."""
+    outputs = [actual]
+    if len(accounts) > 1 and isinstance(actual, tuple | list):
+        outputs = list(actual)
+    if not 0 < len(outputs) <= len(accounts):
+        raise AscvizError(Argument("actual"), f" must hold {len(accounts)} outputs.")
+    saturate = (context.kernel.overflow or context.chip.arch.overflow_modes[0]) == "saturate"
+    with np.errstate(all="ignore"):
+        found = [
+            _examine(operation.name, account, output, saturate, partial)
+            for account, output in zip(accounts, outputs, strict=False)
+        ]
+    # A later output is an earlier step, such as the sum that is then normalised.
+    for verdict in ("fault", "inconclusive"):
+        if flagged := [each for each in found if each.verdict == verdict]:
+            return flagged[-1]
+    if len(outputs) < len(accounts) and not partial:
+        detail = f"this output is right, but {accounts[len(outputs)].label} was not given"
+        return replace(found[0], verdict="inconclusive", detail=detail)
+    return found[0]
+
+
+def _examine(
+    operator: str, account: Account, actual: object, saturate: bool, partial: bool
+) -> OperatorDiagnosis:
+    shape = account.rows, account.cols
+    given = stored(actual, "actual", account.shape or (1,))
+    matrices = (x if x is None else x.reshape(shape) for x in (given.absent, given.slack))
+    output = Stored(given.array.reshape(shape).copy(), *matrices, given.printed)
+
+    def rows_of(rows: Array) -> _Rows:
+        return _Rows(output[rows], account.expect(rows), account.format, saturate)
+
+    expected, score = np.empty(shape), np.empty(shape, np.float32)
+    unexplained, lean, errors, sizes = np.zeros((4, account.rows))
+    spans = cut(
+        range(account.rows if account.cols else 0), max(_HELD_VALUES // max(account.row_cost, 1), 1)
+    )
+    for span in track(spans, "Diagnosing"):
+        rows = np.arange(span.start, span.stop)
+        part = rows_of(rows)
+        exact, _, loose = part.expected
+        excess = part.excess(exact)
+        expected[rows] = exact
+        score[rows] = np.where(part.seen.present, _ratio(excess, loose), np.nan)
+        unexplained[rows] = part.beyond_fine(exact).mean(axis=1)
+        signs = np.nan_to_num(np.sign(exact * (part.seen.values - exact)))
+        lean[rows] = (signs * np.minimum(_ratio(excess, loose), 1)).mean(axis=1)
+        is_judged = part.seen.present & np.isfinite(exact) & ~account.undefined(rows)
+        errors[rows] = np.sum(excess**2, axis=1, where=is_judged)
+        sizes[rows] = np.sum(exact**2, axis=1, where=is_judged)
+
+    worst = np.fmax.reduce(score, axis=1, initial=0)
+    verdict: Name
+    if (worst > 1).any():
+        rows = _sample(worst > 1)
+        verdict, cause, detail = _explained(account, rows, rows_of(rows), score)
+    else:
+        rows = _sample(unexplained > 0)
+        verdict, cause, detail = _hidden_fault(account, rows, rows_of(rows)) or (
+            "rounding",
+            None,
+            "every output is within what rounding explains",
+        )
+    if verdict == "rounding":
+        doubt = _doubt(score, errors, sizes, partial)
+        if abs(np.sum(lean)) > len(lean) * (_LEAN + 1 / np.sqrt(_different_rows(expected))):
+            side = "large" if lean.mean() > 0 else "small"
+            verdict, cause = "fault", "unknown"
+            detail = f"each output is within rounding, but nearly all are too {side}"
+        elif doubt:
+            verdict, detail = "inconclusive", doubt
+    ranked = np.argsort(-worst, kind="stable")[: min(_LISTED_ROWS, np.count_nonzero(worst > 1))]
+    notes = []
+    if given.format != account.format:
+        notes.append(f"actual is {given.format}, and is judged as the {account.format} it was.")
+    return OperatorDiagnosis(
+        f"{operator}'s {account.label}" if account.label else operator,
+        verdict,
+        cause,
+        detail,
+        *(x.reshape(account.shape) for x in (output.array, expected, score)),
+        account.format,
+        tuple(map(account.place, ranked.tolist())),
+        tuple(notes),
+    )
+
+
+def _sample(is_wanted: Array) -> Array:
+    rows = np.flatnonzero(is_wanted)
+    return rows[np.linspace(0, len(rows) - 1, min(len(rows), _SAMPLED_ROWS)).astype(int)]
+
+
+def _different_rows(expected: Array) -> int:
+    return max(len(np.unique(np.abs(expected[:, :16]).sum(axis=1))), 1)
+
+
+def _wildcards_filled(fault: Fault, part: _Rows) -> Array:
+    return np.where(np.isnan(fault.values), part.seen.values, fault.values)
+
+
+def _explained(
+    account: Account, rows: Array, part: _Rows, score: Array
+) -> tuple[Name, str | None, str]:
+    """The fault that reproduces the suspects of a few rows, or else what can be measured."""
+    exact, seen = part.expected.exact, part.seen.values
+    own = part.score(exact)
+    suspect, count, worst = own > 1, np.count_nonzero(score > 1), np.nanmax(score)
+    if worst < _MARGINAL and count <= 2:
+        return "inconclusive", None, f"an error is {worst:.2f} times the bound, too near to tell"
+    if not seen[suspect].any():
+        return "fault", "unwritten", "the suspects are all 0, as if they were never written"
+
+    def misfit(scores: Array) -> float:
+        return float(np.mean(np.minimum(scores[suspect], 1e6)))
+
+    best, least = None, misfit(own) / _CLEARLY_BETTER
+    for fault in account.faults(rows, seen) if suspect.sum() >= _FEW_SUSPECTS else ():
+        scores = part.score(_wildcards_filled(fault, part))
+        is_stated = (~np.isnan(fault.values) | ~np.isfinite(seen))[suspect].mean() > 0.5
+        # A later fault is less likely or has fitted numbers, so it must fit clearly better.
+        if is_stated and np.mean(scores[suspect] <= 1) >= _REPRODUCED and misfit(scores) < least:
+            best, least = fault, misfit(scores) / _CLEARLY_BETTER - 0.02
+    if best:
+        return "fault", best.cause, best.detail
+    if not np.isfinite(seen[suspect]).any():
+        return "fault", "unknown", "the suspects are inf or NaN, which the inputs do not explain"
+    detail = f"errors reach {worst:,.3g} times the bound, and no simulated fault reproduces them"
+    factors = np.nansum(seen * exact, axis=1) / np.nansum(exact * exact, axis=1)
+    if account.cols >= _SHORT_ROW and (part.score(exact * factors[:, None]) <= 1).all():
+        span = " to ".join(dict.fromkeys(f"{x:.4g}" for x in (factors.min(), factors.max())))
+        detail = f"the wrong rows are the right ones times {span}"
+    return "fault", "unknown", detail
+
+
+def _hidden_fault(
+    account: Account, rows: Array, part: _Rows
+) -> tuple[Name, str | None, str] | None:
+    """A fault that is smaller than the bound, but explains what float32 arithmetic does not."""
+    if not len(rows):
+        return None
+    own = part.beyond_fine(part.expected.exact)
+    for fault in account.faults(rows, part.seen.values):
+        left = part.beyond_fine(np.where(np.isnan(fault.values), part.expected.exact, fault.values))
+        if left.sum() * _CLEARLY_BETTER**2 >= own.sum() or (own > 0).sum() < _FEW_SUSPECTS:
+            continue
+        if _different_rows(part.expected.exact) >= _WITNESS_ROWS:
+            return "fault", fault.cause, fault.detail
+        if (own > 0).sum() >= _FEW_SUSPECTS * _WITNESS_ROWS:
+            few = counted(len(rows), "row")
+            return "inconclusive", None, f"in {few}, rounding looks the same as if {fault.detail}"
+    return None
+
+
+def _doubt(score: Array, errors: Array, sizes: Array, partial: bool) -> str | None:
+    """Why an output with no suspects still cannot be called correct."""
+    present = np.count_nonzero(~np.isnan(score))
+    if present < score.size and not (partial and present):
+        return f"the {present:,} of {score.size:,} outputs that are present are within rounding"
+    if score.shape[1] < _SHORT_ROW:
+        errors, sizes = errors.sum(keepdims=True), sizes.sum(keepdims=True)
+    if ((errors > _BLIND**2 * sizes) & (sizes > 0)).any():
+        return "rounding can move these outputs by about their own size, so a fault would pass too"
+    return None

@@ -1,0 +1,1 @@
+"""The matmul operators, in the terms of `av.diagnose`."""
