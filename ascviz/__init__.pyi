@@ -1,6 +1,7 @@
 from . import acl as acl
 from . import device as device
 from . import ops as ops
+from . import testing as testing
 from .dump import Dump as Dump
 from .dump import Record as Record
 from .dump import stitch as stitch
@@ -32,6 +33,7 @@ from .planner import MatmulApiTiling as MatmulApiTiling
 from .planner import MatrixTraverse as MatrixTraverse
 from .planner import MultiCoreMatmulTiling as MultiCoreMatmulTiling
 from .planner import PlatformAscendC as PlatformAscendC
+from .planner import RangeTiling as RangeTiling
 from .planner import TCubeTiling as TCubeTiling
 from .planner import TPosition as TPosition
 from .planner import estimate as estimate

@@ -1,22 +1,23 @@
 """The Cube's part of an operator: one product, and the words for how it is summed."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import lru_cache
+from typing import NamedTuple
 
 from ..hardware import Array, Format, Matrix, format_of, get_format
 from ..schedule import Partial, Sum, as_drawn
-from ..sim import Job, Kernel, Launch
+from ..sim import Kernel, Launch, multiply
 from .operation import Context, Recipe
 
 
-@dataclass(frozen=True, eq=False)
-class Product:
+class Product(NamedTuple):
     """a @ b + bias.
 
     Attributes:
         output: The type that the Cube writes. None leaves the sums in the accumulator's type,
             for the vector unit to go on with.
         batch: Which of an operator's products this is, to key its drawn orders.
+        trans_b: Whether the device is handed b transposed, which the built-in matmul heeds.
     """
 
     a: Matrix
@@ -24,15 +25,18 @@ class Product:
     bias: Array | None
     output: Format | None
     batch: int = 0
+    trans_b: bool = False
 
     def run(self, context: Context) -> Array:
         kernel = writing(context.kernel, self.output)
-        job = Job.of(self.a, self.b, kernel, self.bias, context.level)
-        return job.run(context.key(self.batch))
+        key = context.key(self.batch)
+        return multiply(self.a, self.b, kernel, self.bias, context.level, key, trans_b=self.trans_b)
 
     def recipe(self, context: Context, row: int, col: int) -> Recipe:
         (m, k), n = self.a.shape[-2:], self.b.shape[-1]
         kernel, has_bias = writing(context.kernel, self.output), self.bias is not None
+        if self.trans_b and kernel.builder.chooses:
+            kernel = replace(kernel, trans_b=True)
         launch = kernel.resolve(m, n, k, format_of(self.a), context.level, has_bias)
         tile = launch.schedule.tile_at(row, col)
         corner = tile.rows.start, tile.cols.start
@@ -49,14 +53,18 @@ def output_format(kernel: Kernel, default: Format) -> Format:
     return get_format(kernel.out_dtype or default)
 
 
-@lru_cache(maxsize=64)
 def writing(kernel: Kernel, output: Format | None) -> Kernel:
     """The kernel with the Cube writing this type, or else its accumulators as they are."""
     tiling = kernel.tiling
-    if tiling is not None:
-        written = output or tiling.chip.l0c_format(tiling.dtype)
-        tiling = replace(tiling, out_dtype=written)
-    return replace(kernel, out_dtype=output, tiling=tiling)
+    if tiling is None:
+        return _untiled_writing(kernel, output)
+    written = output or tiling.chip.l0c_format(tiling.dtype)
+    return replace(kernel, out_dtype=output, tiling=replace(tiling, out_dtype=written))
+
+
+@lru_cache(maxsize=64)
+def _untiled_writing(kernel: Kernel, output: Format | None) -> Kernel:
+    return replace(kernel, out_dtype=output)
 
 
 def _described(total: Sum, launch: Launch) -> tuple[str, str]:
@@ -66,6 +74,8 @@ def _described(total: Sum, launch: Launch) -> tuple[str, str]:
         return f"adds {slices} K slices atomically in {launch.out_dtype}", because
     if not isinstance(total, Partial):
         because = "the planner splits K by the shape" if launch.kernel.split_k == "auto" else ""
+        if launch.kernel.builder.chooses and launch.rule:
+            because = f"the built-in matmul takes {launch.rule.name} when {launch.rule.because}"
         return f"adds {slices} K slices in a fixed order", because
     if start := total.runs[0][0]:
         return f"starts its K loop at {start:,}", "K shift starts each core at its own place"

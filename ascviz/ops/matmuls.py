@@ -65,7 +65,7 @@ class Linear(Operation):
             sums = self._whole(output).run(context)
         else:
             shards = enumerate(self._shards(output))
-            parts = [shard.run(replace(context, rank=rank)) for rank, (shard, _) in shards]
+            parts = [shard.run(context._replace(rank=rank)) for rank, (shard, _) in shards]
             sums = self.exchange.add(parts, context)
         return activated(sums, self.activation, output).reshape(*self.lead, self.weight.shape[0])
 
@@ -86,7 +86,7 @@ class Linear(Operation):
             return self._whole(output).recipe(context, row, col)
         terms = []
         for rank, (shard, start) in enumerate(self._shards(output)):
-            own = shard.recipe(replace(context, rank=rank), row, col)
+            own = shard.recipe(context._replace(rank=rank), row, col)
             terms.append(_moved(own.tree, start))
         joint = self.exchange.recipe(context, terms, output, row * n + col, self.rows * n)
         text = joint.text
@@ -99,7 +99,7 @@ class Linear(Operation):
         return f"{said}, and {hccl_switch(level)}" if self.ranks > 1 else said
 
     def _whole(self, output: Format) -> Product:
-        return Product(self.x, self.b, self.bias, None if self.activation else output)
+        return Product(self.x, self.b, self.bias, None if self.activation else output, trans_b=True)
 
     def _shards(self, output: Format) -> Iterator[tuple[Product, int]]:
         """Each rank's product, and its first K index. Rank 0 has the bias."""
@@ -107,7 +107,9 @@ class Linear(Operation):
         for span in share(len(b), 1, self.ranks):
             part = slice(span.start, span.stop)
             yield (
-                Product(x[:, part], b[part], None if span.start else self.bias, output),
+                Product(
+                    x[:, part], b[part], None if span.start else self.bias, output, trans_b=True
+                ),
                 span.start,
             )
 

@@ -2,22 +2,24 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import ClassVar, Self, TypeAlias
+from typing import ClassVar, NamedTuple, Self, TypeAlias
 
-from ..hardware import Array, Chip, get_chip
+from ..hardware import Array, Chip
 from ..schedule import Determinism, Key, Sum, check_level, choose_seed
 from ..sim import Kernel, check_kernel
 
 Outputs: TypeAlias = Array | tuple[Array, ...]
 
 
-@dataclass(frozen=True)
-class Context:
-    """Where and how an operator runs. `seed`, `call` and `rank` key any drawn order."""
+class Context(NamedTuple):
+    """Where and how an operator runs. `seed`, `call` and `rank` key any drawn order.
+
+    Without a seed, each order that is drawn is a new one.
+    """
 
     kernel: Kernel
     level: Determinism
-    seed: int
+    seed: int | None
     call: int = 0
     rank: int = 0
 
@@ -26,15 +28,15 @@ class Context:
         cls, kernel: object = None, determinism: int | None = None, seed: int | None = None
     ) -> "Context":
         """Check the three settings that every operator takes."""
-        return cls(check_kernel(kernel), check_level(determinism), choose_seed(seed))
+        checked = None if seed is None else choose_seed(seed)
+        return cls(check_kernel(kernel), check_level(determinism), checked)
 
     def key(self, batch: int = 0) -> Key:
-        return Key(self.seed, self.call, batch, self.rank)
+        return Key(choose_seed(self.seed), self.call, batch, self.rank)
 
     @property
     def chip(self) -> Chip:
-        tiling = self.kernel.tiling
-        return get_chip(self.kernel.chip or (tiling.chip if tiling else None))
+        return self.kernel.target
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from typing import Any
 
 from ..errors import AscvizError, as_list, check_choice, check_flag
 from ..result import Verdict
+from ..schedule import choose_seed
 from .judging import judge
 from .operation import Context, Operation, Outputs
 from .studies import (
@@ -105,7 +106,7 @@ class Operator:
 def _study_context(options: dict[str, Any]) -> Context:
     """Take the three common settings out of a study's keywords. Studies are seeded by default."""
     take = options.pop
-    return Context.of(take("kernel", None), take("determinism", None), take("seed", 0))
+    return Context.of(take("kernel", None), take("determinism", None), choose_seed(take("seed", 0)))
 
 
 def _like_arguments(outputs: Outputs, args: tuple[Any, ...], options: dict[str, Any]) -> Any:

@@ -23,9 +23,9 @@ class Expectation(NamedTuple):
     """Some rows' exact values, and how far a correct kernel can be off before its last cast.
 
     Attributes:
-        fine: For a kernel that works in float32.
-        loose: For one that casts every intermediate to the output's type. Infinite where the
-            operator's value is undefined.
+        fine: For a kernel that works in float32, and sums in blocks.
+        loose: For one that sums in any order, and casts every intermediate to the output's type.
+            Infinite where the operator's value is undefined.
     """
 
     exact: Array
@@ -83,6 +83,11 @@ def sum_error(count: int | Array, magnitude: Array, total: Array) -> Array:
     Independent roundings grow with the root of the count. Those of equal terms add up.
     """
     return np.asarray(UNIT32 * ((np.sqrt(count) + 3) * magnitude + count / 2 * np.abs(total)))
+
+
+def blocked_sum_error(count: int, magnitude: Array) -> Array:
+    """The same for a sum in a tree or in many lanes, as most kernels make it."""
+    return UNIT32 * (math.log2(count) + 1) * magnitude
 
 
 def padded_lengths(length: int) -> list[int]:

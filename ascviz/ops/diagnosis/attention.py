@@ -272,7 +272,7 @@ class _Sample:
                 ("sum is", sums / stale_total),
                 ("output and sum are", stale_sums / stale_total),
             ):
-                said = f"the running {what} not rescaled when the maximum grows, in blocks of {block:,} keys"
+                said = f"the running {what} not rescaled between blocks of {block:,} keys"
                 yield Fault("rescale", said, values)
         yield Fault("formula", "the output is not divided by the sum of the weights", sums)
 

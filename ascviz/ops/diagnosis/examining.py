@@ -22,11 +22,15 @@ _LISTED_ROWS = 3
 # A cause must reproduce this share of the suspects, and shrink their errors this many times.
 _REPRODUCED = 0.98
 _CLEARLY_BETTER = 4
+# Faults that leave errors within this share of the bound of each other fit equally well.
+_EQUAL_FIT = 0.01
 # One of many faults will fit fewer outputs than this by chance.
 _FEW_SUSPECTS = 4
 # A row's outputs share roundings, such as that of its sum, so a fault that hides under the bound
 # is believed only if this many different rows show it.
 _WITNESS_ROWS = 8
+# Any nudge would cure an error that is only just too large, so a witness is this many times over.
+_WITNESS_MARGIN = 2
 # Roundings go both ways. Over many rows, errors lean one way by less than this share of the bound.
 _LEAN = 0.2
 # An output that is further off than this share of its row's size is no evidence of anything.
@@ -35,7 +39,9 @@ _SHORT_ROW = 8
 # A few outputs this little past the bound may be its tail.
 _MARGINAL = 1.25
 
-Name = Literal["rounding", "fault", "inconclusive"]
+# A verdict, its cause and its detail.
+Found = tuple[Literal["rounding", "fault", "inconclusive"], str | None, str]
+_ROUNDING: Found = "rounding", None, "every output is within what rounding explains"
 
 
 @dataclass(frozen=True)
@@ -66,12 +72,14 @@ class _Rows:
     def score(self, values: Array) -> Array:
         """Those distances over the bound. A fault moves its rounding errors along with it."""
         exact, _, loose = self.expected
-        growth = np.clip(np.nan_to_num(np.abs(values / exact), nan=1), 1, 4)
-        return _ratio(self.excess(values), loose * growth)
+        relative = np.median(np.nan_to_num(loose / np.abs(exact), posinf=0), axis=1, keepdims=True)
+        moved = np.nan_to_num(np.abs(values - exact), posinf=0)
+        last_cast = np.minimum(moved, ulp(values, self.format))
+        return _ratio(self.excess(values), loose + moved * np.minimum(relative, _BLIND) + last_cast)
 
-    def beyond_fine(self, values: Array) -> Array:
+    def beyond_fine(self, values: Array, margin: float = 1) -> Array:
         """What float32 arithmetic leaves unexplained, over the bound."""
-        left = np.maximum(self.excess(values) - np.nan_to_num(self.expected.fine), 0)
+        left = np.maximum(self.excess(values) - margin * np.nan_to_num(self.expected.fine), 0)
         return _ratio(left, self.expected.loose)
 
 
@@ -132,7 +140,7 @@ def _examine(
         excess = part.excess(exact)
         expected[rows] = exact
         score[rows] = np.where(part.seen.present, _ratio(excess, loose), np.nan)
-        unexplained[rows] = part.beyond_fine(exact).mean(axis=1)
+        unexplained[rows] = part.beyond_fine(exact, _WITNESS_MARGIN).mean(axis=1)
         signs = np.nan_to_num(np.sign(exact * (part.seen.values - exact)))
         lean[rows] = (signs * np.minimum(_ratio(excess, loose), 1)).mean(axis=1)
         is_judged = part.seen.present & np.isfinite(exact) & ~account.undefined(rows)
@@ -140,17 +148,12 @@ def _examine(
         sizes[rows] = np.sum(exact**2, axis=1, where=is_judged)
 
     worst = np.fmax.reduce(score, axis=1, initial=0)
-    verdict: Name
-    if (worst > 1).any():
-        rows = _sample(worst > 1)
-        verdict, cause, detail = _explained(account, rows, rows_of(rows), score)
-    else:
-        rows = _sample(unexplained > 0)
-        verdict, cause, detail = _hidden_fault(account, rows, rows_of(rows)) or (
-            "rounding",
-            None,
-            "every output is within what rounding explains",
-        )
+    found: Found | None = None
+    if len(rows := _sample(worst > 1)):
+        found = _explained(account, rows, rows_of(rows), score)
+    elif len(rows := _sample(unexplained > 0)):
+        found = _hidden_fault(account, rows, rows_of(rows))
+    verdict, cause, detail = found or _ROUNDING
     if verdict == "rounding":
         doubt = _doubt(score, errors, sizes, partial)
         if abs(np.sum(lean)) > len(lean) * (_LEAN + 1 / np.sqrt(_different_rows(expected))):
@@ -184,13 +187,7 @@ def _different_rows(expected: Array) -> int:
     return max(len(np.unique(np.abs(expected[:, :16]).sum(axis=1))), 1)
 
 
-def _wildcards_filled(fault: Fault, part: _Rows) -> Array:
-    return np.where(np.isnan(fault.values), part.seen.values, fault.values)
-
-
-def _explained(
-    account: Account, rows: Array, part: _Rows, score: Array
-) -> tuple[Name, str | None, str]:
+def _explained(account: Account, rows: Array, part: _Rows, score: Array) -> Found:
     """The fault that reproduces the suspects of a few rows, or else what can be measured."""
     exact, seen = part.expected.exact, part.seen.values
     own = part.score(exact)
@@ -203,15 +200,19 @@ def _explained(
     def misfit(scores: Array) -> float:
         return float(np.mean(np.minimum(scores[suspect], 1e6)))
 
-    best, least = None, misfit(own) / _CLEARLY_BETTER
+    fitting: list[tuple[float, Fault]] = []
     for fault in account.faults(rows, seen) if suspect.sum() >= _FEW_SUSPECTS else ():
-        scores = part.score(_wildcards_filled(fault, part))
+        scores = part.score(np.where(np.isnan(fault.values), seen, fault.values))
         is_stated = (~np.isnan(fault.values) | ~np.isfinite(seen))[suspect].mean() > 0.5
-        # A later fault is less likely or has fitted numbers, so it must fit clearly better.
-        if is_stated and np.mean(scores[suspect] <= 1) >= _REPRODUCED and misfit(scores) < least:
-            best, least = fault, misfit(scores) / _CLEARLY_BETTER - 0.02
-    if best:
-        return "fault", best.cause, best.detail
+        if is_stated and np.mean(scores[suspect] <= 1) >= _REPRODUCED:
+            fitting.append((misfit(scores), fault))
+    least = min((left for left, _ in fitting), default=np.inf)
+    if least * _CLEARLY_BETTER < misfit(own):
+        best, *rivals = (fault for left, fault in fitting if left <= 2 * least + _EQUAL_FIT)
+        detail = best.detail
+        if rival := next((fault for fault in rivals if fault.cause != best.cause), None):
+            detail += f"; on these inputs it looks the same if {rival.detail}"
+        return "fault", best.cause, detail
     if not np.isfinite(seen[suspect]).any():
         return "fault", "unknown", "the suspects are inf or NaN, which the inputs do not explain"
     detail = f"errors reach {worst:,.3g} times the bound, and no simulated fault reproduces them"
@@ -222,12 +223,8 @@ def _explained(
     return "fault", "unknown", detail
 
 
-def _hidden_fault(
-    account: Account, rows: Array, part: _Rows
-) -> tuple[Name, str | None, str] | None:
+def _hidden_fault(account: Account, rows: Array, part: _Rows) -> Found | None:
     """A fault that is smaller than the bound, but explains what float32 arithmetic does not."""
-    if not len(rows):
-        return None
     own = part.beyond_fine(part.expected.exact)
     for fault in account.faults(rows, part.seen.values):
         left = part.beyond_fine(np.where(np.isnan(fault.values), part.expected.exact, fault.values))

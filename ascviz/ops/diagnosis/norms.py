@@ -16,6 +16,7 @@ from .account import (
     Expectation,
     Fault,
     best_fit,
+    blocked_sum_error,
     cut_lengths,
     padded_lengths,
     sum_error,
@@ -75,20 +76,20 @@ class _Normalised(Account):
         mean = _mean(x) if self.centres else np.zeros((len(x), 1))
         square = _mean((x - mean) ** 2) + self.eps
         normal, gain = (x - mean) / np.sqrt(square), np.abs(self.gamma)
+        raw, size = _mean(x * x), _mean(np.abs(x)) if self.centres else mean
+
+        def bound(step: float, square_error: Array, shift: Array) -> Array:
+            relative = _ROUNDINGS * step + (square_error + shift**2) / square / 2
+            return np.asarray(gain * (np.abs(normal) * relative + shift / np.sqrt(square)))
+
         # A one-pass kernel sums the raw squares, and takes the mean's square off afterwards.
-        raw = _mean(x * x)
-        square_error = sum_error(length, raw, raw)
-        mean_error = sum_error(length, _mean(np.abs(x)), mean) if self.centres else mean
-        cast_mean = np.abs(to_float64(cast(mean, self.format)) - mean) + 2 * mean_error
-
-        def bound(step: float, shift: Array, least: float) -> Array:
-            relative = _ROUNDINGS * step + (square_error + shift**2 + least) / square / 2
-            return np.asarray(gain * (np.abs(normal) * relative + shift / np.sqrt(square) + least))
-
+        fine = bound(STEP32, blocked_sum_error(length, raw), blocked_sum_error(length, size))
+        fine += STEP32 * np.abs(self.beta)
+        shift = np.abs(to_float64(cast(mean, self.format)) - mean)
+        shift += 2 * sum_error(length, size, mean)
         # float16 intermediates can be subnormal.
         least = 2.0 ** (self.format.min_exponent - self.format.fraction_bits)
-        fine = bound(STEP32, mean_error, 0) + STEP32 * np.abs(self.beta)
-        loose = fine + bound(self.cast, cast_mean, least)
+        loose = fine + bound(self.cast, sum_error(length, raw, raw) + least, shift) + gain * least
         return Expectation(normal * self.gamma + self.beta, fine, loose)
 
     def faults(self, rows: Array, seen: Array) -> Iterator[Fault]:

@@ -20,6 +20,7 @@ from .account import (
     Expectation,
     Fault,
     best_fit,
+    blocked_sum_error,
     cut_lengths,
     padded_lengths,
     sum_error,
@@ -33,6 +34,7 @@ _VECTOR_ORDERS = ("tree", "repeats", "lanes", "fold")
 _REPEATS = (64, 128)
 # Roundings that reach a probability: Exp, the sum, its reciprocal, and the terms of the sum.
 _SOFTMAX_ROUNDINGS = 4
+_ALIKE_RANKS = 64
 _LEAST_NORMAL32 = 2.0**-126
 
 
@@ -149,9 +151,10 @@ class _Softmax(Account):
         moved = np.where(exact > 0, below, 0)
         steps = _SOFTMAX_ROUNDINGS + moved + (exact * moved).sum(axis=1, keepdims=True)
         one = np.ones(1)
-        fine = exact * (STEP32 * steps + sum_error(self.cols, one, one)) + _LEAST_NORMAL32
+        fine = exact * (STEP32 * steps + blocked_sum_error(self.cols, one)) + _LEAST_NORMAL32
         least = 2.0 ** (self.format.min_exponent - self.format.fraction_bits)
-        return Expectation(exact, fine, fine + exact * np.expm1(self.cast * steps) + least)
+        relative = np.expm1(self.cast * steps) + sum_error(self.cols, one, one)
+        return Expectation(exact, fine, fine + exact * relative + least)
 
     def faults(self, rows: Array, seen: Array) -> Iterator[Fault]:
         x, length = to_float64(self.operation.take(rows).x), self.cols
@@ -209,19 +212,23 @@ class _Ranks(Account):
 
     def faults(self, rows: Array, seen: Array) -> Iterator[Fault]:
         terms, (exact, _, loose) = self._terms(rows), self.expect(rows)
-        yield Fault("formula", "it is the ranks' mean, not their sum", exact / len(terms))
         # How often each rank was added, by least squares on the outputs that are off.
         is_off = np.abs(seen - exact) > loose + ulp(exact, self.format) / 2
         is_off &= np.isfinite(seen + exact)
-        if np.count_nonzero(is_off) < 2 * len(terms):
-            return
-        times = np.rint(np.linalg.lstsq(terms[:, is_off].T, seen[is_off], rcond=None)[0])
+        fit, _, independent, _ = np.linalg.lstsq(terms[:, is_off].T, seen[is_off], rcond=None)
+        if independent < len(terms):
+            said = "; the ranks' values are too alike to tell which"
+            for term in terms[:_ALIKE_RANKS]:
+                yield Fault("rank", f"a rank is lost{said}", exact - term)
+                yield Fault("rank", f"a rank is added twice{said}", exact + term)
+        times = np.rint(fit)
         changes = [
             f"rank {rank} is {'lost' if count == 0 else 'added ' + counted(int(count), 'time')}"
             for rank, count in enumerate(times)
             if count != 1
         ]
         yield Fault("rank", first_few(changes), np.tensordot(times, terms, 1))
+        yield Fault("formula", "it is the ranks' mean, not their sum", exact / len(terms))
 
 
 class _Instruction(Account):

@@ -1,7 +1,7 @@
 """Whether one row gives the same bits at any position, in any batch and under any setting."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -95,7 +95,7 @@ class OperatorConsistency(OperatorStudy):
         return np.asarray(bits_of(self.outputs) != bits_of(self.outputs[:1]))
 
     def _repeated(self, level: Determinism) -> "OperatorConsistency":
-        return _study(self.varied, self.batches, replace(self.context, level=level))
+        return _study(self.varied, self.batches, self.context._replace(level=level))
 
     @property
     def summary(self) -> str:

@@ -1,7 +1,7 @@
 """How an operator's bits change from run to run."""
 
 import hashlib
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -57,13 +57,13 @@ class OperatorVariance(OperatorStudy):
         row, col = check_pair("at", at, self.low.shape)
 
         def case(run: int) -> Case:
-            context = replace(self.context, seed=int(self.seeds[run]))
+            context = self.context._replace(seed=int(self.seeds[run]))
             return Case(f"run {run}", self.operation, context, row, col)
 
         return case(0), case(int(self.other_run[row, col]) or self.runs - 1)
 
     def _repeated(self, level: Determinism) -> "OperatorVariance":
-        return across_runs(self.operation, replace(self.context, level=level), self.runs)
+        return across_runs(self.operation, self.context._replace(level=level), self.runs)
 
     @property
     def summary(self) -> str:
@@ -82,8 +82,8 @@ class OperatorVariance(OperatorStudy):
 
 def across_runs(operation: Operation, context: Context, runs: int) -> OperatorVariance:
     """Run an operation several times. Memory does not grow with the runs."""
-    seeds = run_seeds(context.seed, check_int("runs", runs, 2, MAX_RUNS))
-    outputs = (operation.by_row(operation.run(replace(context, seed=int(s)))) for s in seeds)
+    seeds = run_seeds(context.key().seed, check_int("runs", runs, 2, MAX_RUNS))
+    outputs = (operation.by_row(operation.run(context._replace(seed=int(s)))) for s in seeds)
     first = next(outputs)
     if not first.size:
         raise AscvizError(f"This {operation.name} has no outputs to study.")
