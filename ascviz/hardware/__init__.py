@@ -1,6 +1,6 @@
 """Chips, number formats and memory layouts, as frozen data."""
 
-from .arrays import Array, as_array, bits_of, cast, to_float64, ulp, ulp_distance
+from .arrays import Array, as_array, bits_of, cast, to_float64, ulp, ulp_distance, value_table
 from .chips import CHIPS, DEFAULT_CHIP, Architecture, Chip, ChipLike, get_chip
 from .differences import by_up_to, classify_rows
 from .formats import FORMATS, Format, FormatLike, get_format
@@ -42,4 +42,5 @@ __all__ = [
     "to_float64",
     "ulp",
     "ulp_distance",
+    "value_table",
 ]

@@ -1,7 +1,7 @@
 """The cost estimate, the search for a tiling, and the vendor-named tiling API."""
 
-from .choices import BaseChoices, base_choices, nearest_legal, with_base
-from .estimation import Estimate, estimate
+from .choices import SIZES, BaseChoices, base_choices, explain, nearest_legal, refusals, with_base
+from .estimation import PIPES, SMALL_US, Estimate, estimate
 from .planning import plan
 from .ranges import RangeTiling
 from .vendor import MatmulApiTiling, MultiCoreMatmulTiling
@@ -15,6 +15,9 @@ from .vendor_types import (
 )
 
 __all__ = [
+    "PIPES",
+    "SIZES",
+    "SMALL_US",
     "BaseChoices",
     "CubeFormat",
     "DataType",
@@ -28,7 +31,9 @@ __all__ = [
     "TPosition",
     "base_choices",
     "estimate",
+    "explain",
     "nearest_legal",
     "plan",
+    "refusals",
     "with_base",
 ]

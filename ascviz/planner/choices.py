@@ -10,9 +10,7 @@ from numpy.typing import NDArray
 
 from ..errors import TilingError
 from ..hardware import FRACTAL, align
-from ..tiling import Tiling, Violation
-from ..tiling.buffers import block_bytes, capacities
-from ..tiling.record import check_tiling
+from ..tiling import Tiling, Violation, block_bytes, capacities, check_tiling
 from .cost import cycles
 from .search import Request, core_blocks, fill_buffers, k_unit, search
 

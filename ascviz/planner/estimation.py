@@ -6,8 +6,7 @@ from ..errors import AscvizError, TilingError, check_choice, check_flag
 from ..hardware import FRACTAL
 from ..result import Result
 from ..schedule import REFERENCE_BATCH, Determinism, check_level
-from ..tiling import TEMPLATES, Tiling
-from ..tiling.record import check_tiling
+from ..tiling import TEMPLATES, Tiling, check_tiling
 from .cost import RATES, Cuts, Cycles, cycles
 from .planning import solve
 from .search import Request

@@ -7,10 +7,7 @@ import numpy as np
 
 from ..errors import check_int
 from ..hardware import FRACTAL, Chip, align, ceil_div
-from ..tiling import Tiling, slice_length
-from ..tiling.buffers import block_bytes
-from ..tiling.record import slice_unit
-from ..tiling.rules import MX_BASE_K, VENDOR_L0C_BYTES
+from ..tiling import MX_BASE_K, VENDOR_L0C_BYTES, Tiling, block_bytes, slice_length, slice_unit
 from .cost import Cuts, cycles
 
 # (baseM, baseN) before they are cut down to the core's block and to the buffers.

@@ -12,9 +12,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from ..errors import AscvizError, AscvizWarning, TilingError, check_flag, check_int
 from ..hardware import FRACTAL, ChipLike, Format, FormatLike, get_chip, get_format
-from ..tiling import INT32_MAX, Tiling
-from ..tiling.buffers import block_bytes
-from ..tiling.rules import launchable_cores
+from ..tiling import INT32_MAX, Tiling, block_bytes, launchable_cores
 from .choices import explain
 from .planning import solve
 from .search import MAX_BASE, Request

@@ -1,5 +1,7 @@
 """One row at every position, or in batches of several sizes, with the remedy off and on."""
 
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import TypeAlias
 
 import numpy as np
@@ -63,7 +65,7 @@ def consistency_picture(
         "run to run; on the left, the K order depends on which core owns the row."
         if isinstance(result, RowConsistency)
         else "The row and B never change; only the batch around the row does. On the left each "
-        "batch size gets its own K split from our planner, and with it its own rounding."
+        "batch size gets its own K split, and with it its own rounding."
     )
     if off.distinct == 1 or not off.launch.level:
         caption = "Each line is the same row of A. Colour marks outputs that differ from the first."
@@ -72,7 +74,7 @@ def consistency_picture(
 
 
 def _map(study: Consistency, key: str, pool: str, rings: list[Points]) -> Panel:
-    layers: list[Layer] = [ulp_map(study.ulp, f"distance from {case_name(study, 0)} (ULP)", pool)]
+    layers: list[Layer] = [*_bands(study, f"distance from {case_name(study, 0)} (ULP)", pool)]
     if isinstance(study, RowConsistency):
         y = Axis("position of the row")
         layers.append(core_outlines(study.launch.schedule))
@@ -83,6 +85,15 @@ def _map(study: Consistency, key: str, pool: str, rings: list[Points]) -> Panel:
         layers.append(Rules(y=range(1, len(ticks)), style=Style(style.PAPER, width=2)))
     title = level_title(study.launch, study.distinct)
     return Panel(title, Axis("column of C"), y, [*layers, *rings], key=key, link="C", height=200)
+
+
+def _bands(study: Consistency, label: str, pool: str) -> Iterator[Heatmap]:
+    """The cases' distances, with one line of cells for each band of cases that gave equal rows."""
+    tops = np.flatnonzero(np.diff(study.classes, prepend=-1))
+    heights = np.diff(tops, append=len(study.classes))
+    for alike in np.split(np.arange(len(tops)), np.flatnonzero(np.diff(heights)) + 1):
+        lines = ulp_map(study.class_ulp[study.classes[tops[alike]]], label, pool)
+        yield replace(lines, origin=(0, int(tops[alike[0]])), cell=(1, int(heights[alike[0]])))
 
 
 def _sum_of(study: Consistency, case: int, col: int) -> Sum:

@@ -8,14 +8,13 @@ from ..errors import AscvizError, check_choice, check_flag, check_int
 from ..hardware import ceil_div
 from ..planner import TCubeTiling, estimate
 from ..render.model import Picture
-from ..schedule import SCHEDULES, build_schedule
-from ..schedule.builders import SHIFTABLE
+from ..schedule import BUILDERS, SCHEDULES, build_schedule
 from ..tiling import Tiling
 from .dispatch import picture
 from .occupancy import occupancy_picture
 from .tiling_estimate import estimate_table
 from .tiling_layout import check_drawable, describe, layout
-from .tiling_walk import Walk
+from .tiling_walk import Itinerary
 
 VIEWS = ("layout", "occupancy")
 
@@ -47,11 +46,12 @@ def tiling_picture(
         return occupancy_picture(result, cores=cores, base_k=base_k, db_l0c=db_l0c)
     walk = walk_tiling(result, schedule, check_flag("k_shift", k_shift), cores)
     drawn = layout(walk, step, result.chip.cores, result.dtype.c0)
-    shifts = k_shift and schedule in SHIFTABLE
+    shifts, caption = k_shift and BUILDERS[schedule].shifts, drawn.caption
+    if k_shift and not shifts:
+        caption += f" The {schedule} kernel has no K shift."
     return replace(
         drawn,
-        caption=drawn.caption
-        + f" The {schedule} kernel has no K shift." * (k_shift and not shifts),
+        caption=caption,
         table=estimate_table(estimate(result, k_shift=shifts)) if result.valid else (),
         heading=describe(walk.schedule) if schedule != "matmul_api" and result.valid else "",
     )
@@ -71,11 +71,11 @@ def default_view(t: Tiling) -> str:
 
 
 @lru_cache(maxsize=4)
-def walk_tiling(t: Tiling, kind: str, k_shift: bool, cores: int | None) -> Walk:
+def walk_tiling(t: Tiling, kind: str, k_shift: bool, cores: int | None) -> Itinerary:
     """The schedule of a tiling, in steps of one L1 load."""
     base_m, base_n = check_int("baseM", t.base_m), check_int("baseN", t.base_n)
     # Some kernels make every tile a block of its own.
     tiles = ceil_div(t.m, base_m) * ceil_div(t.n, base_n) * t.split_k
     check_drawable(t.m, t.n, t.k, prod(t.grid) if kind == "matmul_api" else tiles)
     schedule = build_schedule(t, kind, k_shift, cores=cores)
-    return Walk(schedule, max(1, t.base_k * max(t.step_ka, t.step_kb)))
+    return Itinerary(schedule, max(1, t.base_k * max(t.step_ka, t.step_kb)))

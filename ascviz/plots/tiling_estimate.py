@@ -1,7 +1,6 @@
 """An Estimate: each pipe's time, and the time at each determinism level."""
 
-from ..planner import Estimate
-from ..planner.estimation import PIPES
+from ..planner import PIPES, Estimate
 from ..render.model import Axis, Boxes, Layer, Panel, Picture, Rules, Text, bars
 from ..render.style import BLUE, GREY, INK, ORANGE, Style
 from .dispatch import picture
@@ -39,7 +38,7 @@ def estimate_panels(e: Estimate) -> list[Panel]:
 def estimate_table(e: Estimate) -> list[list[str]]:
     per_cycle, unit = _unit(e)
     times = [e.cycles, *(e.pipe_cycles[pipe] for pipe in PIPES)]
-    names = [pipe + " (bottleneck)" * (pipe == e.bottleneck) for pipe in PIPES]
+    names = [f"{pipe} (bottleneck)" if pipe == e.bottleneck else pipe for pipe in PIPES]
     return [
         ["Matmul API estimate", "whole task", *names, "level 1", "level 2", "level 3"],
         [

@@ -14,7 +14,7 @@ from ..render.model import Axis, Boxes, Layer, Panel, Picture, Points, Rules, ba
 from ..render.style import FAINT, INK, PADDING, Style, core_color
 from ..schedule import Block, Schedule
 from .dispatch import picture
-from .tiling_walk import MAX_STEPPED_TILES, Progress, Walk, k_spans, runs_by_core
+from .tiling_walk import MAX_STEPPED_TILES, Itinerary, Progress, k_spans, runs_by_core
 
 MAX_BLOCKS = 32_768
 MAX_EXTENT = 2**22
@@ -43,11 +43,11 @@ def check_drawable(m: int, n: int, k: int, blocks: int) -> None:
         )
 
 
-def walk_of(schedule: Schedule) -> Walk:
+def walk_of(schedule: Schedule) -> Itinerary:
     """A user's schedule in steps of an eighth of its longest partial sum."""
     check_drawable(schedule.m, schedule.n, schedule.k, len(schedule.blocks))
     longest = max(len(partial) for block in schedule.blocks for partial in block.sum.partials)
-    return Walk(schedule, ceil_div(longest, 8))
+    return Itinerary(schedule, ceil_div(longest, 8))
 
 
 @picture.register
@@ -67,7 +67,7 @@ def describe(schedule: Schedule) -> str:
     )
 
 
-def layout(walk: Walk, step: int = 0, cores: int = 0, k_unit: int = 1) -> Picture:
+def layout(walk: Itinerary, step: int = 0, cores: int = 0, k_unit: int = 1) -> Picture:
     """B above C and A beside it, with the work of each of `cores` cores in the corner."""
     s = walk.schedule
     step = check_int("step", step, 0, walk.steps)
@@ -104,7 +104,7 @@ def layout(walk: Walk, step: int = 0, cores: int = 0, k_unit: int = 1) -> Pictur
     )
 
 
-def _work(walk: Walk, cores: int) -> Panel:
+def _work(walk: Itinerary, cores: int) -> Panel:
     count = max(cores, check_int("A core number", max(walk.jobs), 0, MAX_CORES) + 1)
     busiest = max(map(walk.work, walk.jobs))
     idle = [core for core in range(count) if core not in walk.jobs]

@@ -25,7 +25,7 @@ class Progress:
     k_spans: Sequence[range] = ()
 
 
-class Walk:
+class Itinerary:
     """A schedule in steps. In each step every core takes its next `chunk` indices of K."""
 
     def __init__(self, schedule: Schedule, chunk: int) -> None:

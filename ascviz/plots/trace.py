@@ -112,7 +112,8 @@ def _visits(trace: Trace) -> tuple[Array, Array]:
     points, expected = [], None
     for index, step in enumerate(trace.steps):
         if step.k:
-            points += [(np.nan, np.nan)] * (step.k[0] != expected)
+            if step.k[0] != expected:
+                points.append((np.nan, np.nan))
             points += [(index - 0.5, step.k[0]), (index + 0.5, step.k[-1])]
         expected = step.k[-1] + 1 if step.k else None
     x, y = np.transpose(points)

@@ -2,7 +2,7 @@
 
 from .arrival import Key, Seeds, arrival_orders, as_drawn, choose_seed, run_seeds
 from .builders import BUILDERS, SCHEDULES, SHIFTABLE, SPLITTABLE, Builder, build_schedule
-from .builtin import Call, Rule, builtin_rule
+from .builtin import BuiltinRule, MatmulCall, builtin_rule
 from .levels import REFERENCE_BATCH, Determinism, check_level
 from .model import Schedule
 from .spans import cut, share
@@ -29,13 +29,13 @@ __all__ = [
     "Atomic",
     "Block",
     "Builder",
-    "Call",
+    "BuiltinRule",
     "Determinism",
     "Key",
     "Leaf",
+    "MatmulCall",
     "Ordered",
     "Partial",
-    "Rule",
     "Run",
     "Schedule",
     "Seeds",

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from ..errors import AscvizError, check_choice, check_int
 from ..hardware import ceil_div
 from ..tiling import Tiling, slice_length
-from .builtin import STREAM_K_TILE, V3_TILE, Call, builtin_rule, stream_k_tiles
+from .builtin import STREAM_K_TILE, V3_TILE, MatmulCall, builtin_rule, stream_k_tiles
 from .levels import Determinism
 from .model import Schedule
 from .spans import cut, share
@@ -190,7 +190,7 @@ def _stream_k(request: _Request) -> Schedule:
 def _builtin(request: _Request) -> Schedule:
     t = request.tiling
     problem = t.m, t.n, t.k, t.chip, t.dtype, request.cores
-    rule = builtin_rule(Call(*problem, bool(t.is_bias), t.trans_a, t.trans_b), request.level)
+    rule = builtin_rule(MatmulCall(*problem, bool(t.is_bias), t.trans_a, t.trans_b), request.level)
     build = _LAYOUTS[rule.schedule]
     # The rule alone decides how K is split.
     return build(replace(request, tiling=replace(t, single_core_k=t.k), chunk=rule.chunk or t.k))

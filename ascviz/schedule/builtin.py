@@ -1,7 +1,7 @@
 """How the built-in matmul chooses its order of summation from the shape.
 
 The thresholds are those of MatMulV3's host code (hicann/ops-nn, matmul/mat_mul_v3). Its searches
-for block sizes are not followed step by step, and a Rule's `unknown` says where that matters.
+for block sizes are not followed step by step, and a rule's `unknown` says where that matters.
 """
 
 from dataclasses import dataclass, replace
@@ -28,7 +28,7 @@ _B_BUFFER_BYTES = 2 * 256 * 64 * 2
 _CLOSED = "On this chip a closed library may pick the older MatMulV2, whose order is unpublished."
 
 
-class Call(NamedTuple):
+class MatmulCall(NamedTuple):
     """All that the choice depends on."""
 
     m: int
@@ -43,7 +43,7 @@ class Call(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Rule:
+class BuiltinRule:
     """What the built-in matmul does for one call, and why.
 
     Attributes:
@@ -64,13 +64,19 @@ class Rule:
     def splits(self) -> bool:
         return self.schedule != "matmul_api"
 
-    def __str__(self) -> str:
+    @property
+    def sentences(self) -> tuple[str, ...]:
         chunks = f" in chunks of {self.chunk:,}" if self.chunk else ""
-        said = f"The built-in matmul takes {self.name}{chunks}, because {self.because}."
-        return " ".join([said, *self.unknown])
+        return (
+            f"The built-in matmul takes {self.name}{chunks}, because {self.because}.",
+            *self.unknown,
+        )
+
+    def __str__(self) -> str:
+        return " ".join(self.sentences)
 
 
-def builtin_rule(call: Call, level: int) -> Rule:
+def builtin_rule(call: MatmulCall, level: int) -> BuiltinRule:
     """The rule that applies to a call at a determinism level."""
     if call.dtype.name not in (*_HALVES, "float32", "hf32"):
         return _one_pass(f"no rule that splits K is modelled for {call.dtype}")
@@ -79,7 +85,9 @@ def builtin_rule(call: Call, level: int) -> Rule:
             return _one_pass("the shape does not suit Stream-K")
         if level >= Determinism.STRONG_CONSISTENCY:
             return _one_pass("strong consistency rules out Stream-K")
-        return Rule("Stream-K", "stream_k", "K is long and the last tiles would leave cores idle")
+        return BuiltinRule(
+            "Stream-K", "stream_k", "K is long and the last tiles would leave cores idle"
+        )
     if call.chip.arch.npu_arch != _A2:
         return _one_pass(f"no rule that splits K is modelled for {call.chip}")
     rule = _on_a2(call)
@@ -107,16 +115,16 @@ def stream_k_tiles(m: int, n: int, k: int, dtype: Format, cores: int) -> int:
     return 0
 
 
-def _one_pass(because: str, *unknown: str) -> Rule:
-    return Rule("one pass", "matmul_api", because, unknown)
+def _one_pass(because: str, *unknown: str) -> BuiltinRule:
+    return BuiltinRule("one pass", "matmul_api", because, unknown)
 
 
-def _chunked(because: str, chunk: int) -> Rule:
+def _chunked(because: str, chunk: int) -> BuiltinRule:
     unknown = "The chunk's length is inferred.", _CLOSED
-    return Rule("single-core split-K", "chunked", because, unknown, chunk)
+    return BuiltinRule("single-core split-K", "chunked", because, unknown, chunk)
 
 
-def _on_a2(call: Call) -> Rule:
+def _on_a2(call: MatmulCall) -> BuiltinRule:
     if _keeps_a_in_l1(call):
         row_bytes = (call.chip.l1 - _B_BUFFER_BYTES) // align(call.m, FRACTAL)
         chunk = row_bytes // _STEP_BYTES * _STEP_BYTES // 2
@@ -128,21 +136,21 @@ def _on_a2(call: Call) -> Rule:
     if (because := _why_one_core_splits(call)) and (chunk := _single_core_chunk(call)):
         return _chunked(because, chunk)
     if reason := _why_all_cores_split(call):
-        return Rule("multi-core split-K", "matmul_v3", reason, (_CLOSED,))
+        return BuiltinRule("multi-core split-K", "matmul_v3", reason, (_CLOSED,))
     doubts = [_CLOSED]
     if _may_miss_l2(call):
         doubts.append("We assume that it finds blocks that fit L2. If not, one core splits K.")
     return _one_pass("the shape meets no rule for splitting K", *doubts)
 
 
-def _keeps_a_in_l1(call: Call) -> bool:
+def _keeps_a_in_l1(call: MatmulCall) -> bool:
     m, n, k = call[:3]
     large = (9216 <= k <= 20480 and 6144 <= n < 65536) or (6144 <= k < 65536 and 6144 <= n < 16384)
     plain = call.dtype.name in _HALVES and not call.trans_a
     return large and plain and m <= 256 and k % 128 == 0 and n % 128 == 0
 
 
-def _why_one_core_splits(call: Call) -> str | None:
+def _why_one_core_splits(call: MatmulCall) -> str | None:
     m, n, k = call[:3]
     if k >= _LONG_K:
         return f"K is at least {_LONG_K:,}"
@@ -152,7 +160,7 @@ def _why_one_core_splits(call: Call) -> str | None:
     return None
 
 
-def _single_core_chunk(call: Call) -> int | None:
+def _single_core_chunk(call: MatmulCall) -> int | None:
     """The chunk's length, or None if C does not share out well among the cores."""
     m, n, cores, step = call.m, call.n, call.cores, _STEP_BYTES * 8 // call.dtype.bits
     strips = ceil_div(n, _L2_COLUMNS)
@@ -173,7 +181,7 @@ def _single_core_chunk(call: Call) -> int | None:
     return 3 * step if height == 3 or 2 * V3_TILE < rows <= 3 * V3_TILE else 4 * step
 
 
-def _why_all_cores_split(call: Call) -> str | None:
+def _why_all_cores_split(call: MatmulCall) -> str | None:
     m, n, k, _, dtype, cores = call[:6]
     down, across = ceil_div(m, V3_TILE), ceil_div(n, V3_TILE)
     is_linear = call.trans_b and not call.trans_a
@@ -191,7 +199,7 @@ def _why_all_cores_split(call: Call) -> str | None:
     return f"K is at least {_LONG_K:,}"
 
 
-def _may_miss_l2(call: Call) -> bool:
+def _may_miss_l2(call: MatmulCall) -> bool:
     m, n, k = call[:3]
     large = min(m, k) >= 384 and n >= 1024 and m * k >= 737280 and m * n >= 393216 * call.cores
     return large and call.dtype.nbytes(m * k + k * n + m * n) > _L2_SHARE * call.chip.l2

@@ -1,7 +1,7 @@
 """The simulator: arithmetic, kernels, the evaluator of sums, and the exact reference."""
 
 from ..hardware import format_of
-from . import aocl
+from . import aocl, reference
 from .adapting import nearest_kernel
 from .adding import rounded, stored
 from .arithmetic import (
@@ -26,7 +26,7 @@ from .multiplying import matmul, multiply
 from .native.tally import Tally
 from .operands import Operand
 from .summation import Summation, SumTypes, sum_arrays
-from .threads import run_all
+from .threads import run_all, thread_count
 from .tracing import Step, Trace, trace, trace_job
 
 __all__ = [
@@ -63,10 +63,12 @@ __all__ = [
     "multiply",
     "nearest_kernel",
     "partial_sums",
+    "reference",
     "rounded",
     "run_all",
     "stored",
     "sum_arrays",
+    "thread_count",
     "trace",
     "trace_job",
 ]

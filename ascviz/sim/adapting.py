@@ -7,7 +7,7 @@ from typing import Any
 
 from ..hardware import Format, FormatLike, ceil_div, get_format
 from ..schedule import Determinism, Schedule, check_level
-from ..tiling.record import slice_unit
+from ..tiling import slice_unit
 from .kernel import AtomicsError, Kernel
 
 _Change = tuple[dict[str, Any], str]

@@ -17,10 +17,10 @@ from ..schedule import (
     SCHEDULES,
     Block,
     Builder,
-    Call,
+    BuiltinRule,
     Determinism,
+    MatmulCall,
     Partial,
-    Rule,
     Schedule,
     build_schedule,
     builtin_rule,
@@ -272,7 +272,7 @@ class Launch:
         )
 
     @cached_property
-    def rule(self) -> Rule | None:
+    def rule(self) -> BuiltinRule | None:
         """For the "builtin" schedule, which of its rules applies."""
         kernel = self.kernel
         if not kernel.builder.chooses:
@@ -281,7 +281,7 @@ class Launch:
         layout = self.has_bias, False, kernel.trans_b
         if kernel.tiling is not None:
             layout = bool(self.tiling.is_bias), self.tiling.trans_a, self.tiling.trans_b
-        return builtin_rule(Call(*problem, *layout), self.level)
+        return builtin_rule(MatmulCall(*problem, *layout), self.level)
 
     @cached_property
     def one_pass(self) -> Partial | None:
@@ -302,7 +302,7 @@ class Launch:
     @property
     def notes(self) -> tuple[str, ...]:
         """What a reader of this launch's results should know."""
-        notes = [str(self.rule)] if self.rule else []
+        notes = list(self.rule.sentences) if self.rule else []
         if self.chip.is_kirin:
             notes.append(
                 "No device figures exist for Kirin: this is exact for a model of its accumulator."

@@ -20,11 +20,13 @@ from ..hardware import (
     classify_rows,
     ulp_distance,
 )
+from ..planner import RangeTiling
 from ..progress import track
 from ..result import Result
 from ..schedule import (
     Block,
     Determinism,
+    Key,
     Schedule,
     Sum,
     check_level,
@@ -188,7 +190,8 @@ class BatchConsistency(_Consistency):
             said += "one result. K is summed in the same way at each of these sizes."
         else:
             said += "one result. The order of summation can change, but no bit did for this row."
-        return " ".join([said, *launch.notes, *self.notes])
+        notes = dict.fromkeys(note for job in self.jobs for note in job.launch.notes)
+        return " ".join([said, *notes, *self.notes])
 
     @cached_property
     def _order_follows_size(self) -> bool:
@@ -253,10 +256,11 @@ def batch_consistency(
     The other arguments are `av.matmul`'s.
     """
     checked = check_kernel(kernel)
-    if checked.tiling is not None or checked.is_custom:
+    if checked.is_custom or not isinstance(checked.tiling, RangeTiling | None):
         raise AscvizError(
             "A tiling or a Schedule is for one M, so it cannot serve several batch sizes. "
-            "Use a kernel that is planned for each, such as av.Kernel(split_k='auto')."
+            "Use a kernel that is planned for each, such as av.Kernel(split_k='auto'), or plan "
+            "the tiling for a range of M."
         )
     listed = check_counts("sizes", sizes, MAX_SIZES)
     own = Job.of(_one_row(row), b, checked, bias, determinism, listed[0], copy=True)
@@ -305,7 +309,7 @@ def _batches(jobs: list[Job], seed: int, notes: tuple[str, ...]) -> BatchConsist
 
 def _rows_at(job: Job, positions: list[int], seed: int) -> Array:
     """The row's output at each of some ascending positions. Each distinct order is summed once."""
-    launch, seeds = job.launch, np.array([seed], np.uint64)
+    launch, seeds = job.launch, Key(seed).seeds
 
     def covered(block: Block) -> slice:
         return slice(*np.searchsorted(positions, [block.rows.start, block.rows.stop]))

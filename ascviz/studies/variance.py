@@ -20,6 +20,7 @@ from ..schedule import (
     run_seeds,
 )
 from ..sim import Fixpipe, Job, Launch, Tally, Trace, trace_job
+from ..wording import counted
 
 MAX_RUNS = 100_000
 STOP_ATOMICS = (
@@ -116,7 +117,7 @@ class Variance(Result):
 
     @property
     def summary(self) -> str:
-        runs = f"{self.runs:,} run{'s' * (self.runs > 1)} on a simulated {self.launch.chip}"
+        runs = f"{counted(self.runs, 'run')} on a simulated {self.launch.chip}"
         if self.distinct > 1:
             moved = np.mean(bits_of(self.low) != bits_of(self.high))
             said = (

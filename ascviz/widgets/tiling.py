@@ -11,7 +11,7 @@ from ..planner import TCubeTiling, with_base
 from ..plots import Boxes, Style, box
 from ..plots.tiling import VIEWS, default_view, walk_tiling
 from ..plots.tiling_layout import by_core, core_list, walk_of
-from ..plots.tiling_walk import Walk, k_spans, runs_by_core
+from ..plots.tiling_walk import Itinerary, k_spans, runs_by_core
 from ..render.style import INK
 from ..schedule import SCHEDULES, Atomic, Block, Run, Schedule
 from ..tiling import Tiling
@@ -33,7 +33,7 @@ class LayoutView(View):
     title = "Tiling"
 
     def __init__(self, problem: Problem | None, own: Sequence[controls.Control] = ()) -> None:
-        self.walk: Walk | None = None
+        self.walk: Itinerary | None = None
         self.step = controls.slider("Step", 0, 0, 1, tip="0 shows the whole layout")
         self.play = ipw.Play(0, 0, 1, interval=400, show_repeat=False, tooltip="Play the schedule")
         for name in ("max", "value"):
@@ -45,7 +45,7 @@ class LayoutView(View):
         if getattr(change, "owner", None) is not self.play:
             super().refresh()
 
-    def follow(self, walk: Walk | None) -> int | None:
+    def follow(self, walk: Itinerary | None) -> int | None:
         """Fit the slider to a new walk, and return the step to draw."""
         self.walk = walk
         self.step.max = walk.steps if walk else 0

@@ -5,7 +5,7 @@ import pytest
 
 import ascviz as av
 from ascviz.planner.cost import rates_of
-from benchmarks.estimate import fit, fitted_runs, held_out_error, load_runs
+from yardsticks.timings import fit, fitted_runs, held_out_error, load_runs
 
 LARGE = av.plan(8192, 8192, 8192, out_dtype="half", trans_b=True)
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import ascviz as av
-from ascviz.plots import picture
+from ascviz.plots import Heatmap, picture
 from ascviz.plots.bits import DIFFERENT, bits_panel
 from ascviz.render.values import hex_text
 from ascviz.studies.operands import random_operand
@@ -49,6 +49,16 @@ def test_consistency_shows_the_k_orders_of_the_picked_rows():
     np.testing.assert_array_equal(orders, [np.roll(np.arange(512), -128), np.arange(512)])
     assert drawn["off"].layers[1].boxes == [(0, 0, 32, 8), (0, 8, 32, 16)]
     assert list(drawn["bits"].y.ticks.values()) == ["row 9", "row 2"]
+
+
+def test_equal_rows_are_drawn_once():
+    study = av.row_consistency(A[0], B, av.Kernel(k_shift=True), m=100_000)
+    bands = [layer for layer in panels(study)["off"].layers if isinstance(layer, Heatmap)]
+    assert study.distinct > 1
+    assert sum(len(band.values) for band in bands) <= 24
+    drawn = np.concatenate([np.repeat(band.values, band.cell[1], axis=0) for band in bands])
+    np.testing.assert_array_equal(drawn, study.ulp)
+    assert all(np.array_equal(x.values[0], study.ulp[x.origin[1]]) for x in bands[:2])
 
 
 def test_the_bit_inspector_marks_exactly_the_differing_bits():

@@ -3,7 +3,7 @@ import pytest
 
 import ascviz as av
 from ascviz.plots import picture
-from benchmarks import calibration, rivals
+from yardsticks import drawn_models, rivals
 
 # Fewer neighbours to test than at the default K, for speed.
 K = 64
@@ -42,7 +42,7 @@ def test_it_finds_the_largest_group():
 
 def test_drawn_models(rng):
     for _ in range(2):
-        trial = calibration.trial(rng)
+        trial = drawn_models.trial(rng)
         assert trial.is_recovered
         assert trial.drawn in trial.candidates
 

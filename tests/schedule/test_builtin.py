@@ -50,10 +50,10 @@ def test_the_rule_follows_the_shape_and_the_schedule_follows_the_rule(shape, set
 
 
 def test_it_says_where_the_rule_is_closed():
-    [note] = launch((4096, 4096, 8192)).notes
+    note = " ".join(launch((4096, 4096, 8192)).notes)
     assert "closed library" in note
     assert "fit L2" in note
-    assert "closed" not in launch((4096, 4096, 8192), "950").notes[0]
+    assert "closed" not in str(launch((4096, 4096, 8192), "950").rule)
 
 
 def test_bits_follow_the_batch_until_level_3():

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import ascviz as av
-from benchmarks.published import differing_bf16_outputs, drifts, effective_bits
+from yardsticks.published import differing_bf16_outputs, drifts, effective_bits
 
 
 def test_bf16_outputs_that_differ_from_a_cpu_on_the_950():

@@ -35,7 +35,7 @@ def choose_path(m: int, n: int, k: int, dtype: str, transposed: bool) -> str:
 
 
 @dataclass(frozen=True)
-class Order:
+class SumPath:
     """One path on one K.
 
     Attributes:

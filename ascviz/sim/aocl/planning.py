@@ -11,7 +11,7 @@ from ...schedule import Block, Schedule, share
 from ..inputs import check_shape
 from .advice import Advice
 from .library import MR, Family, get_family, includes
-from .orders import PATHS, Order, choose_path
+from .orders import PATHS, SumPath, choose_path
 from .threading import Threads, ThreadsLike, as_threads
 
 
@@ -35,7 +35,7 @@ class GemmPlan(Result):
     isa: str
     trans_b: bool
     reordered: bool
-    order: Order
+    order: SumPath
     threads: Threads
 
     @property
@@ -163,5 +163,5 @@ def plan(
     return GemmPlan(m, n, k, family, output, isa, trans_b, reordered, order, as_threads(threads))
 
 
-# An Order keeps its lists of indices, which take longer to make than a small GEMM.
-_order = lru_cache(maxsize=16)(Order)
+# A SumPath keeps its lists of indices, which take longer to make than a small GEMM.
+_order = lru_cache(maxsize=16)(SumPath)
