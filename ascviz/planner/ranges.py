@@ -55,7 +55,7 @@ def search_range(problem: Tiling, request: Request, least_m: int) -> RangeTiling
         return max(_cycles(best, t) / _cycles(best, best) for best in own)
 
     chosen = min(candidates, key=lambda t: (not t.valid, slowdown(t)))
-    settled = _fields(chosen) | {"auto_split": False}
+    settled = _fields(replace(chosen, auto_split=False))
     return RangeTiling(**settled, least_m=least_m, slowdown=max(slowdown(chosen), 1.0))
 
 

@@ -147,6 +147,9 @@ def _comparison(first: Trace, second: Trace, names: Sequence[str], parting: int 
     said = " and ".join(ends)
     if first.value.dtype == second.value.dtype:
         said += f", {ulp_distance([first.value], [second.value])[0]:,.0f} ULP apart"
+    for name, trace in zip(names, (first, second), strict=True):
+        if trace.overflow:
+            said += f"; {name} stops being finite at {trace.overflow}"
     said = said[0].upper() + said[1:]
     if parting is None:
         return f"{said}. Every step is the same."

@@ -36,11 +36,17 @@ class Key(NamedTuple):
     @property
     def seeds(self) -> Seeds:
         """The whole key as a list of one seed. At call, batch and rank 0, that is `seed`."""
-        seeds = np.array([self.seed], np.uint64)
-        if self.call or self.batch or self.rank:
-            for place in (self.call, self.batch, self.rank):
-                seeds = _mix(_mix(seeds) + np.uint64(place))
-        return seeds
+        return self.batch_seeds(range(1))
+
+    def batch_seeds(self, matrices: range) -> Seeds:
+        """The seed of each of these matrices of a batch, which count from `batch`."""
+        batches = np.array(matrices, np.uint64) + np.uint64(self.batch)
+        plain = mixed = np.full(len(batches), self.seed, np.uint64)
+        if not (self.call or self.rank or batches.any()):
+            return plain
+        for place in (np.uint64(self.call), batches, np.uint64(self.rank)):
+            mixed = _mix(_mix(mixed) + place)
+        return mixed if self.call or self.rank else np.where(batches == 0, plain, mixed)
 
 
 def choose_seed(seed: int | None) -> int:

@@ -133,8 +133,8 @@ def _on_a2(call: MatmulCall) -> BuiltinRule:
         return _chunked(
             "M is at most 256 and B is large, so A stays in L1 a chunk at a time", chunk
         )
-    if (because := _why_one_core_splits(call)) and (chunk := _single_core_chunk(call)):
-        return _chunked(because, chunk)
+    if (because := _why_one_core_splits(call)) and (length := _single_core_chunk(call)):
+        return _chunked(because, length)
     if reason := _why_all_cores_split(call):
         return BuiltinRule("multi-core split-K", "matmul_v3", reason, (_CLOSED,))
     doubts = [_CLOSED]

@@ -19,8 +19,8 @@ from .arithmetic import (
     make_adder,
 )
 from .fixpipe import Fixpipe
-from .inputs import check_bias, check_operands, check_shape
-from .job import Job, accumulate, partial_sums
+from .inputs import check_bias, check_operands, check_shape, input_format
+from .job import Job, accumulate, engine_for, partial_sums
 from .kernel import Kernel, Launch, check_kernel
 from .multiplying import matmul, multiply
 from .native.tally import Tally
@@ -55,9 +55,11 @@ __all__ = [
     "check_kernel",
     "check_operands",
     "check_shape",
+    "engine_for",
     "format_of",
     "get_arithmetic",
     "hf32_rounding",
+    "input_format",
     "make_adder",
     "matmul",
     "multiply",

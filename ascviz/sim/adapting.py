@@ -47,7 +47,7 @@ def _nearest(
         kernel.resolve(*shape, dtype, level, bias)
     except AtomicsError as error:
         own = None if kernel.is_custom else kernel.schedule
-        kernel = replace(kernel, **_unplanned(kernel) | {"split_k": None, "schedule": own})
+        kernel = replace(replace(kernel, **_unplanned(kernel)), split_k=None, schedule=own)
         changes.append(f"{error.reason}, so K is not split.")
     return kernel, tuple(changes)
 

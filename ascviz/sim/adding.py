@@ -49,7 +49,13 @@ def add(total: Array, term: Array, adder: Adder) -> Array:
     # float32 has more than twice the bits of the 16-bit formats, so rounding twice is harmless.
     with np.errstate(all="ignore"):
         total += term
-    return total if describe(adder)[0].is_native else rounded(total, adder)
+    mode, limits = describe(adder)
+    if mode.is_native:
+        return total
+    if total.size % combine.CHUNK or not total.flags.c_contiguous:
+        return rounded(total, adder)
+    compiled(combine.round_in_place, mode)(limits, total.reshape(-1))
+    return total
 
 
 class TermStack:

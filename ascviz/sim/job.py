@@ -3,12 +3,13 @@
 from collections.abc import Callable, Iterator, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
+from itertools import product
 from typing import TypeVar
 
 import numpy as np
 
 from ..hardware import Array, Matrix, as_array, format_of, to_float64
-from ..schedule import Block, Key, Partial, Sum, choose_seed
+from ..schedule import Block, Key, Partial, Sum, choose_seed, cut
 from .adding import stored
 from .engine import Engine
 from .inputs import check_bias, check_operands
@@ -18,6 +19,9 @@ from .summation import Summation, SumTypes
 from .threads import run_all
 
 R = TypeVar("R")
+
+# Small matrices of a batch are summed together while their partial sums stay in the cache.
+_GROUP_ELEMENTS = 2**18
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,18 +68,10 @@ class Job:
 
     def run(self, seed: int | Key | None = None) -> Array:
         """The whole of C."""
-        launch = self.launch
-        seeds = (seed if isinstance(seed, Key) else Key(choose_seed(seed))).seeds
-        out = np.empty((launch.m, launch.n), launch.out_dtype.dtype)
-
-        def fill(task: Block) -> None:
-            summation = self.summation(task)
-            for part, corner in launch.parts(task):
-                [values] = summation.runs(seeds, corner, part.window(task))
-                stored(values, launch.out_dtype, out[part.window()])
-
-        for _ in self.each_task(fill, launch.regions, "Simulating"):
-            pass
+        out = np.empty((self.launch.m, self.launch.n), self.launch.out_dtype.dtype)
+        fill(
+            out, self.engine, self.launch, seed if isinstance(seed, Key) else Key(choose_seed(seed))
+        )
         return out
 
     def each_task(
@@ -95,7 +91,32 @@ class Job:
         return stored(values, self.launch.out_dtype)
 
 
+def fill(out: Array, engine: Engine, launch: Launch, key: Key | None) -> None:
+    """Write C for all of an engine's batch. No key makes a new run."""
+    if (whole := launch.plain_sum) is not None:
+        engine.fill(out, whole)
+        return
+    matrices, first = out.reshape(-1, launch.m, launch.n), key or Key(choose_seed(None))
+
+    def work(task: tuple[range, Block]) -> None:
+        batches, block = task
+        leaves = engine.partials(block.rows, block.cols, block.sum.partials, batches)
+        summation = Summation(block.sum, leaves, launch.sum_types(block.cols), is_batch=True)
+        seeds = first.batch_seeds(batches) if block.sum.has_atomics else None
+        for part, corner in launch.parts(block):
+            totals = summation.runs(seeds, corner, part.window(block))
+            for batch, values in zip(batches, totals, strict=True):
+                stored(values, launch.out_dtype, matrices[batch][part.window()])
+
+    held = max(region.sum.held for region in launch.regions) * launch.m * launch.n
+    groups = cut(range(len(matrices)), max(1, _GROUP_ELEMENTS // held))
+    tasks = list(product(groups, engine.tasks(launch.regions)))
+    for _ in run_all(work, tasks, len(matrices) * engine.cost(launch.regions), "Simulating"):
+        pass
+
+
 def engine_for(a: Matrix, b: Matrix, launch: Launch, start: Array | None) -> Engine:
+    """The engine of checked operands, which may have batch axes. `start` is `check_bias`'s."""
     rows = Operand.of(a, 1, launch.adder, launch.narrowing)
     cols = Operand.of(b, 0, launch.adder, launch.narrowing)
     return Engine(rows, cols, launch.adder.narrowed, start)

@@ -242,7 +242,7 @@ class Launch:
         """The arithmetic, with its inherited settings filled in."""
         return arithmetic_of(self.adder)
 
-    @property
+    @cached_property
     def has_atomics(self) -> bool:
         return self.one_pass is None and any(region.sum.has_atomics for region in self.regions)
 
@@ -293,6 +293,16 @@ class Launch:
         return Partial(range(self.k)) if is_whole else None
 
     @cached_property
+    def plain_sum(self) -> Partial | None:
+        """The sum of every output, if that is one partial sum and Fixpipe only rounds it."""
+        if not self._only_rounds:
+            return None
+        if self.one_pass is not None:
+            return self.one_pass
+        first, *others = self.regions
+        return first.sum if isinstance(first.sum, Partial) and not others else None
+
+    @cached_property
     def regions(self) -> tuple[Block, ...]:
         """The schedule's blocks without their cores, joined where neighbours sum alike."""
         if self.one_pass is not None:
@@ -320,11 +330,7 @@ class Launch:
     def sum_types(self, cols: range) -> SumTypes:
         """What a `Summation` of these columns needs to know."""
         adder = self.adder
-        write = (
-            None
-            if self.fixpipe == _NO_FIXPIPE and self.out_dtype.bits > 8
-            else partial(self.written, cols=cols)
-        )
+        write = None if self._only_rounds else partial(self.written, cols=cols)
         return SumTypes(adder.accumulator, self.out_dtype, adder.saturate, write)
 
     def convert(self, sums: Array, cols: range) -> Array:
@@ -340,6 +346,10 @@ class Launch:
             f"<Launch: M, N, K = {self.m}, {self.n}, {self.k}; {self.dtype} to {self.out_dtype} "
             f"on {self.chip}; {self.kernel.kind} schedule; determinism {self.level:d}>"
         )
+
+    @property
+    def _only_rounds(self) -> bool:
+        return self.out_dtype.bits > 8 and self.fixpipe == _NO_FIXPIPE
 
     @property
     def _needs_atomics(self) -> bool:

@@ -1,4 +1,4 @@
-"""`av.matmul`: any shapes that NumPy's matmul takes, from a job or straight from the engine."""
+"""`av.matmul`: any shapes that NumPy's matmul takes."""
 
 import math
 from dataclasses import replace
@@ -7,11 +7,11 @@ from functools import lru_cache
 import numpy as np
 
 from ..errors import AscvizError
-from ..hardware import Array, Matrix, as_stacks
+from ..hardware import Array, as_stacks
 from ..schedule import Key, check_level, choose_seed
 from .inputs import check_bias, check_shape, input_format
-from .job import Job, engine_for
-from .kernel import Kernel, Launch, check_kernel
+from .job import engine_for, fill
+from .kernel import Kernel, check_kernel
 
 
 def matmul(
@@ -80,26 +80,11 @@ def multiply(
     start = None if bias is None else check_bias(bias, n, launch.chip, launch.dtype, launch.adder)
     out = np.empty((*batch, m, n), launch.out_dtype.dtype)
     if not is_empty:
-        _fill(out, left, right, launch, start, key)
+        fill(out, engine_for(left, right, launch, start), launch, key)
     elif out.size:
         out[...] = launch.convert(np.zeros((1, n)) if start is None else start[None], range(n))
-    return out.reshape(shape) if shape else out.reshape(())[()]
-
-
-def _fill(
-    out: Array, a: Matrix, b: Matrix, launch: Launch, start: Array | None, key: Key | None
-) -> None:
-    key, batch = key or Key(choose_seed(None)), out.shape[:-2]
-    if batch:
-        a, b = (
-            np.broadcast_to(x, (*batch, *x.shape[-2:])) if isinstance(x, np.ndarray) else x
-            for x in (a, b)
-        )
-    for number, index in enumerate(np.ndindex(batch)):
-        x, y = (x[index] if isinstance(x, np.ndarray) else x for x in (a, b))
-        out[index] = Job(x, y, launch, engine_for(x, y, launch, start), None).run(
-            key._replace(batch=key.batch + number)
-        )
+    # As in NumPy, two vectors give a scalar.
+    return out if out.shape == shape else out.reshape(shape)[()]
 
 
 @lru_cache(maxsize=64)

@@ -42,7 +42,8 @@ def settle_numerics(
             out_dtype = tiling.out_dtype
         if "dtype" not in tiling.assumed:
             hf32 = _hf32_of(tiling.dtype, dtype, hf32)
-    return _settled(chip, dtype, out_dtype, arithmetic, overflow, hf32)
+    output = None if out_dtype is None else get_format(out_dtype)
+    return _settled(chip, dtype, output, arithmetic, overflow, hf32)
 
 
 def _hf32_of(planned: Format, dtype: Format, hf32: bool | str | None) -> bool | str | None:
@@ -61,7 +62,7 @@ def _hf32_of(planned: Format, dtype: Format, hf32: bool | str | None) -> bool | 
 def _settled(
     named: ChipLike | None,
     dtype: Format,
-    out_dtype: FormatLike | None,
+    out_dtype: Format | None,
     arithmetic: ArithmeticLike | None,
     overflow: str | None,
     hf32: bool | str | None,
@@ -75,7 +76,7 @@ def _settled(
         raise AscvizError(f"HF32 applies to float32 operands, not {dtype}. Leave hf32 out.")
     dtype = FORMATS["hf32"] if hf32 else dtype
     adder = make_adder(model, chip, dtype, overflow)
-    output = get_format(out_dtype or adder.accumulator)
+    output = out_dtype or adder.accumulator
     if output != adder.accumulator:
         chip.output_format(dtype, output)
 

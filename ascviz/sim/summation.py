@@ -71,11 +71,20 @@ class Summation:
             as float32, or as float64 if that is an integer type. So do the results.
         types: What the tree leaves open.
         watch: Hears of every rounding, for a trace.
+        is_batch: Whether the leaves' first axis is already that of `runs`, so that each matrix
+            of a batch is added in its own order.
     """
 
     def __init__(
-        self, total: Sum, leaves: Iterable[Array], types: SumTypes, watch: Watcher | None = None
+        self,
+        total: Sum,
+        leaves: Iterable[Array],
+        types: SumTypes,
+        watch: Watcher | None = None,
+        *,
+        is_batch: bool = False,
     ) -> None:
+        self._is_batch = is_batch
         self._leaves, self._types, self._watch, self._nodes = iter(leaves), types, watch, count()
         if isinstance(total, Atomic) and total.dtype in (None, types.output):
             node = next(self._nodes)
@@ -167,8 +176,8 @@ class Summation:
     ) -> Array:
         runs = 1 if seeds is None else len(seeds)
         if not isinstance(value, _Waiting):
-            part = value[None, ..., *window]
-            return part if runs == 1 else np.broadcast_to(part, (runs, *part.shape[1:]))
+            part = value[..., *window]
+            return part if self._is_batch else np.broadcast_to(part, (runs, *part.shape))
         orders = np.arange(len(value.terms))[None]
         if value.node is not None and seeds is not None:
             orders = arrival_orders(seeds, corner, len(value.terms), value.node)
@@ -205,8 +214,9 @@ class Summation:
         if memory is not None and not value.afterwards:
             total[...] = memory
         for turn in orders.T.tolist():
-            arriving = [terms[index][run] for run, index in enumerate(turn)]
-            addend = arriving[0] if len(turn) == 1 else np.stack(arriving)
+            addend = terms[turn[0]]
+            if len(turn) > 1:
+                addend = np.array([terms[index][run] for run, index in enumerate(turn)])
             total = self._add("atomic", value.sums[turn[0]], total, addend, each)
         return total if each is adder else rounded(total, adder)
 

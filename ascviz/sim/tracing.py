@@ -73,6 +73,12 @@ class Trace(Result):
         """The error that each step added."""
         return np.array([step.error for step in self.steps])
 
+    @property
+    def overflow(self) -> str | None:
+        """Where the sum stops being finite, as "step 7 (K 112 to 127, core 0)". None if nowhere."""
+        lost = np.flatnonzero(~np.isfinite(self.running_sum))
+        return f"step {lost[0]} ({self._where(int(lost[0]))})" if len(lost) else None
+
     def first_difference(self, other: "Trace") -> int | None:
         """The first step at which two traces add other K indices or hold other values."""
         if not isinstance(other, Trace):
@@ -89,10 +95,9 @@ class Trace(Result):
         if math.isfinite(value) and math.isfinite(self.exact):
             said = f"{name} is {value:.9g} after {len(self.steps):,} steps{self._losses(value)}"
         else:
-            first = int(np.argmin(np.isfinite(self.running_sum)))
             said = f"{name} is {value}; the exact result is {self.exact:.12g}"
-            if not math.isfinite(self.steps[first].value):
-                said += f". The sum stops being finite at step {first} ({self._where(first)})"
+            if self.overflow:
+                said += f". The sum stops being finite at {self.overflow}"
         return " ".join([f"{said}.", *self.launch.notes])
 
     def _losses(self, value: float) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from ..hardware import Array, ceil_div
-from ..sim.threads import run_all, thread_count
+from ..sim import run_all, thread_count
 from .orders import RowOrder
 from .summing import SCRATCH_MARGIN
 

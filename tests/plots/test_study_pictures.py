@@ -89,3 +89,11 @@ def test_a_trace_that_overflows_still_draws():
 def test_bad_options_are_reported(options):
     with pytest.raises(av.AscvizError):
         av.figure(av.variance(A, B, runs=2), **options)
+
+
+def test_two_traces_say_where_one_overflows():
+    a = np.full((1, 64), 40, np.float16)
+    wide, narrow = (av.trace(a, a.T, av.Kernel(chip)) for chip in ("910B", "X90"))
+    assert (wide.overflow, narrow.overflow) == (None, "step 2 (K 32 to 47, core 0)")
+    drawn = picture(wide, other=narrow)
+    assert f"stops being finite at {narrow.overflow}" in drawn.heading + drawn.caption

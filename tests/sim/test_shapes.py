@@ -43,7 +43,12 @@ def test_shapes_are_numpys(first, second, kernel):
 
 @pytest.mark.parametrize(
     "kernel",
-    [av.Kernel(out_dtype="bfloat16"), av.Kernel(schedule="tree"), av.Kernel(k_shift=True)],
+    [
+        av.Kernel(out_dtype="bfloat16"),
+        av.Kernel(schedule="tree"),
+        av.Kernel(k_shift=True),
+        av.Kernel("950", "hifloat8"),
+    ],
 )
 def test_each_matrix_of_a_batch_has_its_own_bits(kernel):
     a, b = normal((3, 1, 40, 300), "bfloat16"), normal((2, 20, 300), "bfloat16").swapaxes(1, 2)

@@ -9,8 +9,7 @@ import numpy as np
 
 from ...hardware import Array
 from ...schedule import Partial, cut
-from ...sim import Kernel, Launch, run_all
-from ...sim.job import engine_for
+from ...sim import Kernel, Launch, engine_for, run_all
 from ...sim.native import compiled
 from ...vector import FLOATS, Float, flash, raw, scratch_for
 from ..operation import Context
