@@ -181,7 +181,7 @@ class WeightQuantMatmul(Operation):
         is_small = self.rows <= _EXPANDED_ROWS and context.kernel.tiling is None
         return _follows_batch(context) and is_plain and is_aligned and is_small
 
-    def expansion(self) -> tuple[Array, Array, Array]:
+    def _expansion(self) -> tuple[Array, Array, Array]:
         """Two int8 terms of each row, and its peak: x = peak (first + second / 2c) / c."""
         x = cast(self.x, "float32")
         peak = np.abs(x).max(axis=1, keepdims=True, initial=0)
@@ -191,12 +191,16 @@ class WeightQuantMatmul(Operation):
             second = _nearest_away((scaled - first) * (_EXPANSION + _EXPANSION))
         return cast(first, "int8"), cast(second, "int8"), peak
 
+    def expanded_rows(self) -> Array:
+        """What those terms keep of x, in float32."""
+        return _joined(*self._expansion())
+
     def _from_terms(self, context: Context) -> Array:
-        *terms, peak = self.expansion()
+        *terms, peak = self._expansion()
         sums = Product(np.concatenate(terms), self.weight, None, None).run(context)
-        first, second = np.split(sums.astype(np.float32), 2)
+        first, second = np.split(sums, 2)
         with np.errstate(invalid="ignore", over="ignore"):
-            values = (first + second / (_EXPANSION + _EXPANSION)) * (peak / _EXPANSION)
+            values = _joined(first, second, peak)
             if self.offset is not None:
                 totals = np.cumsum(cast(self.x, "float32"), axis=1)[:, -1:]
                 values += totals * cast(self.offset, "float32")
@@ -207,6 +211,11 @@ class WeightQuantMatmul(Operation):
 
     def _product(self, output: Format) -> Product:
         return Product(self.x, self.rounded_weight, self.bias, None if self.activation else output)
+
+
+def _joined(first: Array, second: Array, peak: Array) -> Array:
+    small = second.astype(np.float32) / (_EXPANSION + _EXPANSION)
+    return np.asarray((first.astype(np.float32) + small) * (peak / _EXPANSION))
 
 
 def _nearest_away(values: Array) -> Array:
