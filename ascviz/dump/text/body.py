@@ -7,7 +7,10 @@ gives the count and the shape, and shows whether anything else got in.
 import math
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
+
+import numpy as np
 
 from ...hardware import Format
 from ..codes import LINE_VALUES
@@ -46,6 +49,7 @@ _MORE_ROWS = re.compile(rb"\]|,[ \r]*+(?:\n|\Z)")
 _PRINTERS_LINES = re.compile(
     rb"\[(?:,*+|,{%d}\n(?:,{%d}\n)*+,{0,%d})\]" % (LINE_VALUES + 1, LINE_VALUES, LINE_VALUES - 1)
 )
+_BREAK_IN_ROW = re.compile(rb"\n(?<!\],\n)")
 _PRINTED = re.compile(rb"[\[ ]*+%s *+(?:[,\]]|$)" % SIX_DECIMALS)
 _PRINTED_START = re.compile(rb"\[*+-?\d++\.\d{6}[,\]]")
 _NO_NUMBER = re.compile(rb"[\[ ]*+(?:-[,\]]|[,\]]|\.\.\.)")
@@ -86,6 +90,7 @@ def frame_of(text: bytes) -> bytes:
     return text.translate(None, _NUMBER_CHARS + _GARBLED + b"NAIFE")
 
 
+@lru_cache(4)
 def shape_of(frame: bytes, rank: int) -> tuple[int, ...] | None:
     """The shape that nested brackets show, if they are regular."""
     if not 1 < rank <= _MAX_RANK:
@@ -152,11 +157,21 @@ def _has_six_decimals(text: bytes) -> bool:
     if _PRINTED_START.match(text):
         return True
     line = text[:200].partition(b"\n")[0]
+    if b"." not in line and b"n" not in line:
+        return False
     sample = _FINITE.findall(line.replace(GAP, b""))
     sample = sample[:-1] or sample
     if not sample:
         return bool(_PRINTED.match(line))
     return 2 * sum(bool(_PRINTED.match(token)) for token in sample) >= len(sample)
+
+
+def _has_gap(text: bytes) -> bool:
+    """Whether two points meet. `in` is slow where every number has one."""
+    if b"." not in text:
+        return False
+    is_point = np.frombuffer(text, np.uint8) == ord(".")
+    return bool(np.count_nonzero(is_point[1:] & is_point[:-1]))
 
 
 def _intact(data: bytes, start: int, limit: int, rank: int) -> Body | None:
@@ -170,8 +185,8 @@ def _intact(data: bytes, start: int, limit: int, rank: int) -> Body | None:
         first_line = text[: max(0, text.find(b"\n"))].rstrip()
         regular = bool(_PRINTERS_LINES.fullmatch(frame)) and first_line[-1:] in b","
     else:
-        regular = frame.count(b"\n") == frame.count(b"],\n") and bool(shape_of(frame, rank))
-    if not regular or GAP in text:
+        regular = bool(shape_of(frame, rank)) and not _BREAK_IN_ROW.search(frame)
+    if not regular or _has_gap(text):
         return None
     return Body(text, frame, rank, _has_six_decimals(text), start, closing.end())
 

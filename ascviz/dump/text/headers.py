@@ -57,9 +57,15 @@ class Header(NamedTuple):
     fields: Fields
 
 
+def find_word(data: bytes, start: int = 0) -> int:
+    """The offset of the next "DumpTensor", or -1. One letter is found far faster than a word."""
+    letter = data.find(_WORD[:1], start)
+    return letter if letter < 0 else data.find(_WORD, letter)
+
+
 def find_headers(data: bytes) -> Iterator[Header]:
     at = 0
-    while (start := data.find(_WORD, at)) >= 0:
+    while (start := find_word(data, at)) >= 0:
         found = _HEADER.match(data, start)
         if not found:
             at = start + len(_WORD)

@@ -15,6 +15,8 @@ SIX_DECIMALS = rb"-?(?:\d++\.\d{6}|nan|inf)"
 
 _SIX_DECIMALS = re.compile(SIX_DECIMALS)
 _BLANKED = bytes.maketrans(b"[]\r\n\t", b"     ")
+# Numbers that are longer than this on average are too large to be read as millionths.
+_LONGEST_SMALL = 18
 _INT64 = np.iinfo(np.int64)
 
 
@@ -50,8 +52,8 @@ def _read_block(text: bytes, format: Format, six_decimals: bool) -> tuple[Array,
     return _narrowed(wide, format), np.array([value is None for value in found])
 
 
-def _load(text: bytes, dtype: type, without: bytes = b"") -> Array:
-    line = text.translate(_BLANKED, without).decode("ascii")
+def _load(text: bytes, dtype: type) -> Array:
+    line = text.translate(_BLANKED).decode("ascii")
     if not line or line.isspace():
         raise ValueError("no number")
     return np.loadtxt([line], dtype, comments=None, delimiter=",", ndmin=1)
@@ -78,7 +80,8 @@ def _six_decimals(text: bytes) -> Array:
     count = np.count_nonzero(well_formed)
     if count != np.count_nonzero(is_point) or b"e" in text or b"E" in text:
         raise ValueError("not six decimals")
-    values = None if b"n" in text or b"N" in text else _from_millionths(text, chars)
+    is_small = b"n" not in text and b"N" not in text and len(text) < _LONGEST_SMALL * count
+    values = _from_millionths(text, count) if is_small else None
     if values is None:
         values = _load(text, np.float64)
     if count != np.count_nonzero(np.isfinite(values)):
@@ -86,18 +89,21 @@ def _six_decimals(text: bytes) -> Array:
     return values
 
 
-def _from_millionths(text: bytes, chars: Array) -> Array | None:
-    """NumPy reads integers twice as fast as floats. None if they are too large to be exact."""
+def _from_millionths(text: bytes, count: int) -> Array | None:
+    """NumPy reads integers over twice as fast as floats. None if they would not be exact."""
     try:
-        values = _load(text, np.int64, without=b".") / 1e6
-    except ValueError:
+        # Older NumPy stops at a bad token, which the added last one then shows.
+        values = np.fromstring(text.translate(_BLANKED, b".") + b",0", np.int64, sep=",")[:-1] / 1e6
+    except (ValueError, DeprecationWarning):
         return None
     # Below 2**53 both operands are exact, so the quotient is the text's correctly rounded value.
-    if np.abs(values).max() >= 2**53 / 1e6:
+    chars = np.frombuffer(text, np.uint8)
+    tokens = np.count_nonzero(chars == ord(",")) + 1
+    if not len(values) == tokens == count or np.abs(values).max() >= 2**53 / 1e6:
         return None
     if len(zeros := np.flatnonzero(values == 0)):
-        points = np.flatnonzero(chars == ord(".")).take(zeros, mode="clip") if b"." in text else 0
-        values[zeros] = np.where(chars[points - 2] == ord("-"), -0.0, 0.0)
+        signs = chars[np.flatnonzero(chars == ord("."))[zeros] - 2]
+        values[zeros] = np.where(signs == ord("-"), -0.0, 0.0)
     return values
 
 

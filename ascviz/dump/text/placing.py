@@ -65,7 +65,7 @@ def place(body: Body | None, size: int | None, shape: tuple[int, ...] | None, pl
     if wanted and count > wanted and body.rank == 1 and (own := _without_strays(body, wanted)):
         return Placed(own, wanted, wanted, shape)
     found = shape_of(body.frame, body.rank)
-    regular = bool(found) if body.rank > 1 else bool(wanted) or _is_even(body)
+    regular = bool(found) if body.rank > 1 else bool(wanted) or body.intact or _is_even(body)
     complete = wanted in (None, count) or (not shape and count - placeholders(body.text) == size)
     if regular and (complete or (plog and found)) and not (body.interrupted and wanted is None):
         return Placed(body.text, count, count, shape or found)

@@ -12,6 +12,7 @@ import numpy as np
 
 from ...hardware import Array
 from .cleaning import line_blocks
+from .headers import find_word
 from .prefixes import CLOCK, PLOG_VALUES, prefix_in_use, writer_name
 
 _MORE_ROWS = re.compile(rb"[-\d.,\[\]naif]*\s*")
@@ -59,14 +60,14 @@ def split_streams(data: bytes) -> list[Stream]:
 
 def _odd_headers(data: bytes) -> Iterator[int]:
     """The offsets of headers that may have a prefix before them."""
-    at = data.find(b"DumpTensor")
+    at = find_word(data)
     if at < 0:
         yield from (at for word in (b"=== [TPRINT", b"0000 : ") if (at := data.find(word)) > 0)
     while at >= 0:
         end = at + len(b"DumpTensor: desc=")
         if not _PLAIN_HEADER.search(data, max(0, end - _LONGEST_PLAIN), end):
             yield at
-        at = data.find(b"DumpTensor", at + 1)
+        at = find_word(data, at + 1)
 
 
 class _Lines:
