@@ -3,7 +3,7 @@
 from .bounds import BLIND_SPOTS, Access, MemoryMap, OutOfBoundsError, Region
 from .copies import DataCopy, DataCopyPad
 from .dumps import DumpTensor, asc_dump_cbuf, asc_dump_gm, asc_dump_l1buf, asc_dump_ubuf
-from .machine import Core, Device, Operator, Run
+from .machine import CompiledKernel, Core, Device, Run
 from .matmul import MatmulRun, run, show_tail_bug
 from .memory import Pointer
 from .walk import Site
@@ -11,6 +11,7 @@ from .walk import Site
 __all__ = [
     "BLIND_SPOTS",
     "Access",
+    "CompiledKernel",
     "Core",
     "DataCopy",
     "DataCopyPad",
@@ -18,7 +19,6 @@ __all__ = [
     "DumpTensor",
     "MatmulRun",
     "MemoryMap",
-    "Operator",
     "OutOfBoundsError",
     "Pointer",
     "Region",

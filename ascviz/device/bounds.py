@@ -172,16 +172,13 @@ class OutOfBoundsError(AscvizError):
     code = "EZ9999"
 
     def __init__(self, memory_map: MemoryMap, access: Access, return_code: int) -> None:
-        super().__init__(memory_map, access, return_code)
+        advice = (
+            f"This is an AI Core error (we assume code {return_code}). Check the offset and the "
+            "length, above all of the last tile; this error's .memory_map draws them."
+        )
+        super().__init__(" ".join([memory_map.explain(access), advice, *memory_map.notes]))
         self.memory_map, self.access, self.return_code = memory_map, access, return_code
         self.core, self.tensor, self.span = access.core, access.tensor, access.span
 
-    def __str__(self) -> str:
-        return " ".join(
-            [
-                self.memory_map.explain(self.access),
-                f"This is an AI Core error (we assume code {self.return_code}). Check the offset "
-                "and the length, above all of the last tile; this error's .memory_map draws them.",
-                *self.memory_map.notes,
-            ]
-        )
+    def __reduce__(self) -> tuple[type, tuple[MemoryMap, Access, int]]:
+        return type(self), (self.memory_map, self.access, self.return_code)

@@ -22,7 +22,7 @@ AI_CORE_EXCEPTION, VECTOR_CORE_EXCEPTION = 507015, 507035
 
 
 @dataclass(frozen=True)
-class Operator:
+class CompiledKernel:
     """A kernel with the switches that were set when it was compiled. See `Device.compile`."""
 
     kernel: Callable[..., object]
@@ -117,7 +117,7 @@ class Device:
         self.chip = get_chip(chip)
         self.ring_size = None if ring_size is None else buffer_size("ring", ring_size)
         self._ascendc_dump: int | None = None
-        self._running: Operator | None = None
+        self._running: CompiledKernel | None = None
         self.reset()
 
     def reset(self) -> None:
@@ -168,15 +168,15 @@ class Device:
             raise AscvizError(f"Define {macro} outside the kernel function, before the launch.")
         self._ascendc_dump = int(check_flag(macro, value))
 
-    def compile(self, kernel: Callable[..., object]) -> Operator:
+    def compile(self, kernel: Callable[..., object]) -> CompiledKernel:
         """Fix a kernel's `oom` and ASCENDC_DUMP. Setting them later does not change it."""
         if not callable(kernel):
             raise AscvizError(f"kernel must be a function of (core, *args), not {kernel!r}.")
-        return Operator(kernel, acl.compiles_oom(), self._ascendc_dump)
+        return CompiledKernel(kernel, acl.compiles_oom(), self._ascendc_dump)
 
     def launch(
         self,
-        kernel: Callable[..., object] | Operator,
+        kernel: Callable[..., object] | CompiledKernel,
         *args: object,
         blocks: int = 1,
         core_type: str = "MIX",
@@ -193,7 +193,7 @@ class Device:
         Raises:
             OutOfBoundsError: EZ9999. `dump` and the tensors keep what was written until then.
         """
-        operator = kernel if isinstance(kernel, Operator) else self.compile(kernel)
+        operator = kernel if isinstance(kernel, CompiledKernel) else self.compile(kernel)
         blocks = check_int("blocks", blocks, 1, MAX_BLOCKS)
         check_choice("core_type", core_type, CORE_TYPES)
         if self._running:

@@ -1,6 +1,6 @@
 """Dump records, their text and binary forms, and what can be made of them."""
 
-from .binary import is_legacy, is_ring, read_legacy, read_ring
+from .binary import is_legacy, is_ring, legacy_bytes, read_legacy, read_ring, ring_files
 from .budget import BUFFERS, Collector, buffer_size, record_cost
 from .codes import DTYPE_CODES
 from .findings import Finding
@@ -10,9 +10,9 @@ from .notices import Budget, Damage, Dropped, Fault, Printf
 from .reading import Reading
 from .record import Record, absent_cells, core_name, padded_to, with_absent
 from .stitching import Gap, PlacedTile, Stitched, stitch
-from .text import read_text
+from .text import dump_text, read_text
 from .tree import TREE_FILE, read_tree
-from .write import dump_text, legacy_bytes, ring_files, write_dump
+from .write import write_dump
 
 __all__ = [
     "BUFFERS",

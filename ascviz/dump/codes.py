@@ -27,7 +27,7 @@ OVERFLOW_LINE = "Remain block space is not enough, printing information may be i
 SIMULATED_LINE = "Simulated by ascviz. This is not device output."
 
 
-class Entry(IntEnum):
+class RecordType(IntEnum):
     """The type field of a binary record."""
 
     PRINTF = 1

@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..dump import Dump
-from ..dump.record import core_name
+from ..dump import Dump, core_name
 from ..errors import check_int
 from ..plots.dump import first_shown
 from . import controls

@@ -81,6 +81,18 @@ def test_two_writers_without_prefixes(rng):
         check_nothing_is_wrong("".join(next(writers[n]) for n in turns))
 
 
+@pytest.mark.parametrize("dtype", ["float32", "int32"])
+@pytest.mark.parametrize("other", ["1, 2 hello\n", "[12:00:01] hi\n", "[7, 8, 9]\n", "\n"])
+def test_text_that_begins_like_numbers_is_never_taken_for_values(dtype, other):
+    for shape in (None, (3, 24)):
+        values = (np.arange(72) * 37 - 900).astype(dtype)
+        text = dump_text(Dump([Record(values, shape=shape)]))
+        for at in range(text.index("\n") + 1, len(text), 5 if dtype == "float32" else 2):
+            [record] = av.parse_dump(text[:at] + other + text[at:])
+            present = ~record.absent
+            assert (np.asarray(record.values) == values)[present].all(), (shape, at)
+
+
 def mutated(data, rng):
     data = bytearray(data)
     for _ in range(rng.integers(1, 6)):

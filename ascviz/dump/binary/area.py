@@ -10,20 +10,25 @@ import numpy as np
 from ...hardware import Array
 from .. import codes
 from ..budget import PADDING
-from ..codes import Entry
+from ..codes import RecordType
 from ..notices import Printf
 from ..reading import Reading
 from ..record import Record, core_name
 from ..table import CORE_TYPES, UNKNOWN, groups, merged
 from .printf import format_printf
 
-_TYPES = frozenset(map(int, Entry))
-_LARGE = (Entry.LARGE_A, Entry.LARGE_B, Entry.LARGE_C)
+_TYPES = frozenset(map(int, RecordType))
+_LARGE = (RecordType.LARGE_A, RecordType.LARGE_B, RecordType.LARGE_C)
 _LARGE_FIRST = struct.Struct("<72x2QI4x")  # total bytes, offset, bytes in this piece
 _LARGE_NEXT = struct.Struct("<16x2QI4x")
 # Where the format string's offset stands in each kind of printf record of a ring.
-_RING_PRINTF_AT = {Entry.PRINTF: 16, Entry.ASSERT: 16, Entry.SIMT_PRINTF: 48, Entry.SIMT_ASSERT: 48}
-_LEGACY_PRINTF_AT = {Entry.PRINTF: 8, Entry.ASSERT: 8}
+_RING_PRINTF_AT = {
+    RecordType.PRINTF: 16,
+    RecordType.ASSERT: 16,
+    RecordType.SIMT_PRINTF: 48,
+    RecordType.SIMT_ASSERT: 48,
+}
+_LEGACY_PRINTF_AT = {RecordType.PRINTF: 8, RecordType.ASSERT: 8}
 _TENSOR_START = re.compile(rb"\x02\0\0\0(?=...\0.....\0\0\0....\0\0\0\0[\0-\x08]\0)", re.DOTALL)
 _WINDOW = 1 << 14
 # Words of a tensor record, counted from its start.
@@ -89,7 +94,7 @@ class Area:
 
     def _walk(self, at: int, stated_end: int) -> None:
         data, unpack, add = self.data, codes.ENTRY.unpack_from, self._tensors.append
-        end, tensor, least = min(stated_end, len(data)), int(Entry.TENSOR), self._head - 8
+        end, tensor, least = min(stated_end, len(data)), int(RecordType.TENSOR), self._head - 8
         while at + 8 <= end:
             kind, length = unpack(data, at)
             after = at + 8 + length
@@ -140,15 +145,15 @@ class Area:
         if at + 8 > end:
             return False
         kind, length = codes.ENTRY.unpack_from(self.data, at)
-        least = self._head - 8 if kind == Entry.TENSOR else 16
+        least = self._head - 8 if kind == RecordType.TENSOR else 16
         return kind in _TYPES and least <= length <= end - at - 8 and not length % 8
 
     def _other(self, kind: int, at: int, after: int) -> None:
-        body = (_RING_PRINTF_AT if self.ring else _LEGACY_PRINTF_AT).get(Entry(kind))
+        body = (_RING_PRINTF_AT if self.ring else _LEGACY_PRINTF_AT).get(RecordType(kind))
         if body is not None and at + body + 8 <= after:
             block = int(self._words[at + 8]) if self.ring else self.core
             self._prints.append((at, format_printf(self.data[at + body : after]), block))
-        elif kind == Entry.SHAPE and after - at >= codes.ENTRY.size + codes.SHAPE.size:
+        elif kind == RecordType.SHAPE and after - at >= codes.ENTRY.size + codes.SHAPE.size:
             self._shapes.append(at)
         elif kind in _LARGE and self.ring and after - at >= _LARGE_NEXT.size:
             self._piece(at, after)

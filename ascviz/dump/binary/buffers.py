@@ -3,7 +3,7 @@
 import struct
 
 from .. import codes
-from ..codes import MAX_CORE, Entry
+from ..codes import MAX_CORE, RecordType
 from ..notices import Budget
 from ..reading import Reading
 from .area import Area
@@ -67,7 +67,7 @@ def read_legacy(data: bytes, reading: Reading, source: str = "") -> None:
 
 def _core_type(data: bytes, at: int) -> str | None:
     meta = data[at : at + codes.ENTRY.size + codes.META.size]
-    if len(meta) < codes.ENTRY.size + codes.META.size or meta[0] != Entry.META:
+    if len(meta) < codes.ENTRY.size + codes.META.size or meta[0] != RecordType.META:
         return None
     return codes.LEGACY_CORE_TYPES.get(codes.META.unpack_from(meta, codes.ENTRY.size)[1])
 

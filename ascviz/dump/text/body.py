@@ -25,10 +25,10 @@ _MAX_RANK = 64
 # Lists that a printf wrote may come between a header and its values. So many are looked at.
 _MAX_CANDIDATES = 8
 
-# A line: its leading numbers and brackets, and other text. A break before a comma ends no line.
+# A line: its leading numbers and brackets, and other text. No line begins with "," or "]".
 _LINE = re.compile(
     rb"[ \t]*+((?:[-+\d.,\[\] \t]++|\xe2\x80\xa6|(?<=\d)[eE](?=[-+\d])"
-    rb"|(?i:nan|inf)(?![a-zA-Z])|\r?\n(?=,))*+)([^\n]*+)\n?"
+    rb"|(?i:nan|inf)(?![a-zA-Z])|\r?\n(?=[,\]]))*+)([^\n]*+)\n?"
 )
 # What the printer puts between a header and its list. The group is a notice's shape.
 _PREAMBLE = re.compile(
@@ -38,10 +38,10 @@ _NOTICE = re.compile(rb"shape is \[([\d, ]{1,200})\]")
 # Only the large-tensor form has no brackets, and it has no space after its commas.
 _OPENING = re.compile(
     rb"((?:\[ *+)++)(?:\]|(?:[-+.\d]|(?i:nan|inf))[-+.\w]*+ *+(?:[,\]]|\r?$))"
-    rb"|(?:[-+.\d]++|-?nan|-?inf),(?![^\n\]]*?(?:, |\]))",
+    rb"|(?:[-+.\d]++|-?nan|-?inf),(?! |[^\n\]]*?(?:, |\]))",
     re.MULTILINE,
 )
-_LATER_OPENING = re.compile(rb"\n[ \t]*+(?=%s)" % _OPENING.pattern, re.MULTILINE)
+_LATER_OPENING = re.compile(rb"(?:\n[ \t]*+|\](?=\[))(?=%s)" % _OPENING.pattern, re.MULTILINE)
 # A bracket straight after a number begins other text, such as "[12:00:01]".
 _OTHER_BRACKET = re.compile(rb"[-\dnf]\.?[, ]*+\[")
 _CLOSING = re.compile(rb"\](?![,\]])")
@@ -53,6 +53,7 @@ _BREAK_IN_ROW = re.compile(rb"\n(?<!\],\n)")
 _PRINTED = re.compile(rb"[\[ ]*+%s *+(?:[,\]]|$)" % SIX_DECIMALS)
 _PRINTED_START = re.compile(rb"\[*+-?\d++\.\d{6}[,\]]")
 _NO_NUMBER = re.compile(rb"[\[ ]*+(?:-[,\]]|[,\]]|\.\.\.)")
+_FRACTIONS = re.compile(rb"-?\d++\.\d")
 _FINITE = re.compile(rb"[^,\[\]\s]*\d[^,\[\]\s]*")
 _DATE_OR_TIME = re.compile(rb"\s*+\[?(?:\d{4}[-/]\d\d[-/]|\d\d:\d\d:)")
 
@@ -69,7 +70,8 @@ class Body(NamedTuple):
         closed: Whether it has its end.
         intact: Whether it stands in the log just as it was printed.
         interrupted: Whether other text cut into one of its lines.
-        sure_lines: How many lines came before a list of numbers that was passed over.
+        cut_lines: The indices of the lines that other text ended.
+        sure_lines: How many lines came before the first sign of another text's numbers.
         at_end: Whether the log ends within its last line.
     """
 
@@ -82,6 +84,7 @@ class Body(NamedTuple):
     closed: bool = True
     intact: bool = True
     interrupted: bool = False
+    cut_lines: tuple[int, ...] = ()
     sure_lines: int | None = None
     at_end: bool = False
 
@@ -114,9 +117,9 @@ def find_body(
     first, notice = preamble.end(), preamble if preamble[1] else None
     integers = bool(format and format.is_integer)
     shape, fallback = None, None
-    for opening in _openings(data, first, limit):
+    for number, opening in enumerate(_openings(data, first, limit)):
         at, rank = opening.start(), (opening[1] or b"").count(b"[")
-        if at > first:
+        if at > first and not number:
             notice = notice or _NOTICE.search(data, start, at)
         shape = tuple(map(int, re.findall(rb"\d+", notice[1]))) if notice else None
         wanted = math.prod(shape) if shape else size
@@ -194,7 +197,7 @@ def _intact(data: bytes, start: int, limit: int, rank: int) -> Body | None:
 def _gathered(data: bytes, start: int, limit: int, rank: int, integers: bool) -> Body:
     """The list at an offset, line by line, without the other text among its lines."""
     six_decimals = _has_six_decimals(data[start : min(limit, start + 200)])
-    gatherer = _Gatherer(rank, six_decimals, signs_lead=six_decimals or integers)
+    gatherer = _Gatherer(rank, six_decimals, integers)
     end, at_end = start, False
     for line in _LINE.finditer(data, start, limit):
         values = line[1].rstrip().replace("…".encode(), GAP).translate(_BREAKS_BLANKED)
@@ -223,24 +226,23 @@ def _gathered(data: bytes, start: int, limit: int, rank: int, integers: bool) ->
         closed=gatherer.closed,
         intact=False,
         interrupted=gatherer.interrupted,
+        cut_lines=tuple(gatherer.cut_lines),
         sure_lines=gatherer.sure_lines,
         at_end=at_end,
     )
 
 
 class _Gatherer:
-    """The lines of one list. Each ends at a comma, or closes the list.
+    """The lines of one list. Each ends at a comma, or closes the list."""
 
-    Args:
-        signs_lead: Whether a minus can only begin a number, as where there are no exponents.
-    """
-
-    def __init__(self, rank: int, six_decimals: bool, signs_lead: bool) -> None:
-        self.rank, self.six_decimals = rank, six_decimals
+    def __init__(self, rank: int, six_decimals: bool, integers: bool) -> None:
+        self.rank, self.six_decimals, self.integers = rank, six_decimals, integers
         self.lines: list[bytes] = []
+        self.cut_lines: list[int] = []
         self.closed = self.interrupted = False
         self.sure_lines: int | None = None
-        self._openers = (b"[", b"-") if signs_lead else (b"[",)
+        # A minus can only begin a number, unless numbers may have exponents.
+        self._openers = (b"[", b"-") if six_decimals or integers else (b"[",)
         self._depth = 0
         # What followed the last comma of an own line, and a passed line that may begin a number.
         self._tail = self._stray = b""
@@ -256,6 +258,8 @@ class _Gatherer:
             return False
         if self.rank < 2 and b"[" in values:
             return False
+        if self.integers and _FRACTIONS.match(values) and not values.endswith((b",", b"]")):
+            return False
         if self.rank > 1 and self.lines:
             row_is_due = self.lines[-1].endswith(b"],") and not self._tail
             if values.startswith(b"[" * self.rank) or (row_is_due and values[:1] not in b"[]"):
@@ -270,7 +274,7 @@ class _Gatherer:
 
     def pass_over(self, values: bytes, other: bool, dated: bool) -> None:
         if b"," in values:
-            self.sure_lines = self.sure_lines or len(self.lines)
+            self._doubt_from_here()
         is_bare_list = b"]" in values or (b"," in values and not other)
         is_tag = self.rank < 2 and values.startswith(b"[")
         # The start of an own number and other text may have run together.
@@ -279,6 +283,10 @@ class _Gatherer:
 
     def add(self, values: bytes, other: bool, has_line_end: bool) -> int:
         """Take a line's leading values, and return how many of their characters are the list's."""
+        if self._follows_a_printed_list(values):
+            self.lines.pop()
+            self._tail = b""
+            self._doubt_from_here()
         lead = self._lead(values)
         line = lead + values
         self.interrupted |= lead != self._tail
@@ -290,12 +298,27 @@ class _Gatherer:
             self.closed = True
         whole = len(line) if self.closed else line.rfind(b",") + 1
         tail = line[whole:].strip()
+        if other and not self.closed and not self.six_decimals:
+            self._doubt_from_here()  # The other text may begin with numbers of its own.
+        if whole and other and not self.closed:
+            self.cut_lines.append(len(self.lines))
         if whole:
             self.lines.append(line[:whole])
             self._depth += line.count(b"[", 0, whole) - line.count(b"]", 0, whole)
         self._tail, self._stray = _garbled(tail) if other else tail, b""
         self.interrupted |= (other and not self.closed) or _GARBLED in lead
         return min(len(values), len(line) - len(lead))
+
+    def _doubt_from_here(self) -> None:
+        if self.sure_lines is None:
+            self.sure_lines = len(self.lines)
+
+    def _follows_a_printed_list(self, values: bytes) -> bool:
+        """Whether this line is whole, so that the unfinished one before it was not its start."""
+        if self.six_decimals or self.rank != 1 or len(self.lines) < 2 or _GARBLED in self._tail:
+            return False
+        is_whole = values.count(b",") == LINE_VALUES and values.endswith(b",")
+        return is_whole and bool(self._tail) and self.lines[-1].count(b",") < LINE_VALUES
 
     def _lead(self, values: bytes) -> bytes:
         """What earlier lines hold of this line's first value."""
@@ -309,9 +332,6 @@ class _Gatherer:
         # Only six decimals can show that a number was rightly put together from two lines.
         if self.six_decimals or values.startswith((b",", b"]")):
             return tail or stray
-        is_whole = self.rank == 1 and values.count(b",") == LINE_VALUES and values.endswith(b",")
-        if is_whole and len(self.lines) > 1 and _GARBLED not in tail:
-            return b""  # This line is whole, so the one before was a printf's list.
         return _garbled(tail)
 
 

@@ -80,10 +80,10 @@ def read_entries(listings: Sequence[Listing], source: str, reading: Reading) -> 
     for listing in listings:
         alike[listing.format.name, listing.six_decimals].append(listing)
     for (name, six_decimals), group in alike.items():
-        text = b",".join([each.placed.head for each in group if each.placed.count])
+        text = b",".join([each.placed.head for each in group if each.placed.head_count])
         values, start = read_numbers(text, FORMATS[name], six_decimals), 0
         for listing in group:
-            end = start + listing.placed.count
+            end = start + listing.placed.head_count
             yield _entry(listing, values[start:end], source, reading)
             start = end
 
@@ -108,7 +108,7 @@ def _entry(listing: Listing, values: Array, source: str, reading: Reading) -> En
         core_type=core_type,
         addr=header.addr,
         shape=placed.shape or window or fields.shape or None,
-        dump_size=placed.length if fields.size is None and not loss else fields.size,
+        dump_size=fields.size if fields.size is not None or fields.shape or loss else placed.length,
         layout="ND" if window else None,
         source=source,
         decimals=6 if rounded and six_decimals else None,
@@ -123,7 +123,7 @@ def _with_bad_tokens(listing: Listing, values: Array) -> tuple[Array, str | None
     if not bad.any():
         return plain, loss
     if placed.fragile:
-        return plain[: int(bad.argmax())], loss
+        return plain[: int(bad.argmax())], loss or "values after a garbled one have no known place"
     if not loss and (garbled := int(bad.sum()) - placeholders(placed.head)) > 0:
         loss = f"{counted(garbled, 'value')} could not be read"
         if listing.body and listing.body.interrupted:
@@ -134,5 +134,5 @@ def _with_bad_tokens(listing: Listing, values: Array) -> tuple[Array, str | None
 def read_list(text: bytes, format: Format) -> tuple[Array, tuple[int, ...] | None]:
     """The values and shape of a list in brackets that stands alone."""
     placed = place(find_body(text, 0, len(text), None, format)[0], None, None, plog=False)
-    values = read_numbers(placed.head, format)[: placed.count]
-    return padded_to(values, placed.length or placed.count + 1), placed.shape
+    values = read_numbers(placed.head, format)[: placed.head_count]
+    return padded_to(values, placed.length or placed.head_count + 1), placed.shape

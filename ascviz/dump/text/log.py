@@ -109,10 +109,8 @@ class _StreamReader:
         starts = [*(header.start for header in headers), len(data)]
         batch: list[Listing] = []
         unfinished, done = [], 0
-        numbered = enumerate(headers)
-        if len(data) > _WORTH_A_BAR:
-            numbered = track(numbered, "Reading records", len(headers))  # type: ignore[assignment]
-        for index, header in numbered:
+        shown = track(headers, "Reading records") if len(data) > _WORTH_A_BAR else headers
+        for index, header in enumerate(shown):
             before = self._read_around(done, header.start)
             window = window_shape(data, header) if b"[dump_t" in before else None
             limit, done = starts[index + 1], header.end

@@ -53,7 +53,9 @@ def _read_block(text: bytes, format: Format, six_decimals: bool) -> tuple[Array,
 
 
 def _load(text: bytes, dtype: type) -> Array:
-    line = text.translate(_BLANKED).decode("ascii")
+    for blank in (b"[", b"]", b"\r", b"\n"):  # They are rare, so this is faster than translate.
+        text = text.replace(blank, b" ")
+    line = text.decode("ascii")
     if not line or line.isspace():
         raise ValueError("no number")
     return np.loadtxt([line], dtype, comments=None, delimiter=",", ndmin=1)
@@ -77,7 +79,7 @@ def _six_decimals(text: bytes) -> Array:
     well_formed = is_point & ~is_digit[7:]
     for place in range(1, 7):
         well_formed &= is_digit[place : place - 7]
-    count = np.count_nonzero(well_formed)
+    count = int(np.count_nonzero(well_formed))
     if count != np.count_nonzero(is_point) or b"e" in text or b"E" in text:
         raise ValueError("not six decimals")
     is_small = b"n" not in text and b"N" not in text and len(text) < _LONGEST_SMALL * count

@@ -17,7 +17,7 @@ class Placed(NamedTuple):
     """The text of the values that have a place.
 
     Attributes:
-        head: The first values, `count` of them.
+        head: The first values, `head_count` of them.
         length: How many the record has in all. None if more are lost than the log can tell.
         loss: What is missing, if anything.
         tail: The last values, where a "..." parts them from the first.
@@ -25,7 +25,7 @@ class Placed(NamedTuple):
     """
 
     head: bytes
-    count: int
+    head_count: int
     length: int | None
     shape: tuple[int, ...] | None
     loss: str | None = None
@@ -68,20 +68,22 @@ def place(body: Body | None, size: int | None, shape: tuple[int, ...] | None, pl
     regular = bool(found) if body.rank > 1 else bool(wanted) or body.intact or _is_even(body)
     complete = wanted in (None, count) or (not shape and count - placeholders(body.text) == size)
     if regular and (complete or (plog and found)) and not (body.interrupted and wanted is None):
-        return Placed(body.text, count, count, shape or found)
+        unchecked = wanted is None and body.rank < 2 and not body.intact
+        return Placed(body.text, count, count, shape or found, fragile=unchecked)
     first_line = body.text.partition(b"\n")[0].rstrip()
     if not (body.six_decimals or _is_whole(first_line, body)):
         first_line = b""  # It may end in another text's numbers.
-    # Without brackets, nothing shows that the last number is whole.
-    head, kept = _first_values(first_line if body.rank else first_line.rpartition(b",")[0], wanted)
+    if not body.rank or 0 in body.cut_lines:  # Nothing shows that its last number is whole.
+        first_line = first_line.rstrip(b", ").rpartition(b",")[0]
+    head, kept = _first_values(first_line, wanted)
     fault = "in uneven lines" if complete else f"where {wanted:,} are announced"
     loss = f"it lists {count:,} values {fault}, so only the first {kept:,} have a place"
     return Placed(head, kept, wanted, shape, loss, fragile=True)
 
 
 def _is_whole(first_line: bytes, body: Body) -> bool:
-    if first_line == body.text:
-        return True
+    if body.sure_lines == 0 or first_line == body.text:
+        return body.sure_lines != 0
     return (
         first_line.endswith(b"],") if body.rank > 1 else first_line.count(b",") == LINE_VALUES + 1
     )
@@ -110,16 +112,20 @@ def _is_even(body: Body) -> bool:
 def _without_strays(body: Body, wanted: int) -> bytes | None:
     """The text without lines of stray numbers, if the printer's own add up to the count."""
     lines = body.text.split(b"\n")
-    inner = [line for line in lines[1:-1] if line.count(b",") == LINE_VALUES]
-    text = b"\n".join([lines[0], *inner, lines[-1]])
-    # The short lines may be the pieces of an own line, which a repeated one makes up for.
-    in_doubt = body.interrupted and len(set(inner)) < len(inner)
-    return text if len(lines) > 1 and text.count(b",") + 1 == wanted and not in_doubt else None
+    ends = 0, len(lines) - 1
+    kept = {i: line for i, line in enumerate(lines) if line.count(b",") == LINE_VALUES or i in ends}
+    text = b"\n".join(kept.values())
+    # The short lines may be own ones in pieces, which other numbers or a repeat make up for.
+    repeats = len(set(kept.values())) < len(kept)
+    in_doubt = any(index in kept for index in body.cut_lines) or (body.interrupted and repeats)
+    return text if text.count(b",") + 1 == wanted and not in_doubt else None
 
 
 def _leading_lines(body: Body) -> bytes:
     """The lines of an unfinished list, up to the first that may be out of place."""
     first, *others = body.text.split(b"\n")
+    if body.rank > 1 and not (body.six_decimals or body.at_end or first.endswith(b"],")):
+        return b""  # It may be a printf's list that came after the first bracket.
     kept = [first]
     # A lost line in three or more dimensions also unbalances the brackets, and looks like a cut.
     if body.rank <= 2:
