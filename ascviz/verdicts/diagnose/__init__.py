@@ -1,11 +1,23 @@
 """`av.diagnose`: whether a device's output differs from the exact product by a bug or by rounding.
 
-`problem` states what was asked of the device and `output` what came back. `noise` bounds the
-rounding between them. Elements beyond that bound are explained by trying `hypotheses`, and a
-correct output is traced to its summation order by `orders`.
+`account` settles which rounding to judge by, and `scan` marks the outputs beyond it. `verdict`
+rules on those: `slight` and `narrow` know the faults that look like rounding, and `causes` measures
+the rest. `stages` checks a dump's records, and `orders` traces a correct output to its summation.
 """
 
-from .diagnosis import CAUSES, Diagnosis, Explanation, Order, Stage, Tile, Tolerance
-from .study import diagnose
+from ..evidence import Tile
+from .diagnosis import CAUSES, Diagnosis, Stage
+from .orders import Order
+from .study import diagnose, diagnose_product
+from .tolerance import Tolerance
 
-__all__ = ["CAUSES", "Diagnosis", "Explanation", "Order", "Stage", "Tile", "Tolerance", "diagnose"]
+__all__ = [
+    "CAUSES",
+    "Diagnosis",
+    "Order",
+    "Stage",
+    "Tile",
+    "Tolerance",
+    "diagnose",
+    "diagnose_product",
+]

@@ -1,77 +1,27 @@
 """What `av.diagnose` returns."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
 
-from ...dump.record import counted
 from ...hardware import Array, Format
-from ...result import Result
+from ...result import Outcome, Verdict
 from ...schedule import Schedule
+from ...wording import counted
+from .. import causes
 from ..compare.plain import VERSION, plain
+from ..evidence import ALL, Evidence, Tile, Window, name_cores
+from .orders import Order, best_orders
+from .scan import gathered
+from .setup import Setup
+from .tolerance import Tolerance
 
-CAUSES = (
-    *("k-tail", "tile-missing", "tile-copy", "layout", "transposed", "bias", "stale-output"),
-    *("narrowed-inputs", "saturation", "unknown"),
-)
+CAUSES = ("narrow-accumulator", "narrowed-inputs", *causes.CAUSES)
+_OUTCOMES: dict[str, Outcome] = {"rounding": "pass", "fault": "fail", "inconclusive": "inconclusive"}
 _LISTED = 5
-
-
-@dataclass(frozen=True)
-class Tile:
-    """A tile that holds suspects. Without a tiling it is a 16-aligned rectangle, with no cores."""
-
-    rows: range
-    cols: range
-    cores: tuple[int, ...]
-    suspects: int
-
-    def __str__(self) -> str:
-        place = f"C[{self.rows.start}:{self.rows.stop}, {self.cols.start}:{self.cols.stop}]"
-        return f"{place} on {name_cores(self.cores)}" if self.cores else place
-
-
-@dataclass(frozen=True)
-class Explanation:
-    """A simulated fault, and the share of the suspects that it reproduces."""
-
-    cause: str
-    detail: str
-    reproduced: float
-
-
-@dataclass(frozen=True)
-class Tolerance:
-    """For `np.allclose(actual, golden, rtol, atol)`, with a golden that may be rounded too."""
-
-    rtol: float
-    atol: float
-
-    def __str__(self) -> str:
-        return f"rtol={self.rtol:g}, atol={self.atol:g}"
-
-
-@dataclass(frozen=True)
-class Order:
-    """A way of summing, and the share of `sampled` outputs whose bits it reproduces."""
-
-    matched: float
-    sampled: int
-    split_k: int
-    atomic: bool
-    k_shift: bool
-    accumulator: str
-    group: int
-    rounding: str
-    align_bits: int | None
-
-    def __str__(self) -> str:
-        split = "no split" if self.split_k == 1 else f"{self.split_k} K slices"
-        adder = f"a {self.accumulator} accumulator, {counted(self.group, 'product')} a rounding"
-        adder += f", truncated {self.align_bits} bits down" if self.align_bits else ""
-        shift = "K shift" if self.k_shift else "no K shift"
-        return f"{split}{' added atomically' * self.atomic}, {shift} and {adder}"
 
 
 @dataclass(frozen=True)
@@ -98,51 +48,99 @@ class Stage:
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Diagnosis(Result):
+class Diagnosis(Verdict):
     """Whether an output differs from the exact product by a fault or by rounding.
+
+    It is true only for "rounding". Arrays have the output's shape, while tiles and sentences count
+    rows through all batches. `expected`, `bound`, `score` and `orders` are computed when first
+    read, from the caller's operands.
 
     Attributes:
         verdict: "rounding", "fault", or "inconclusive" where the data cannot tell.
         cause: For a fault, one of `CAUSES`. Otherwise None.
         detail: What happened, or why the data cannot tell, in words.
-        suspect: M x N, true where rounding does not explain the output.
-        tiles: The tiles that hold suspects, those with the most first.
-        explanations: The simulated faults that reproduce some suspects, the best first.
-        actual, expected: The output and the exact result, as float64. NaN where absent.
-        bound: How far legitimate rounding can move each output from `expected`.
-        score: Each error over the most that rounding allows, with the last conversion taken out
-            of both. Above 1 is suspect, and NaN is absent.
-        tolerance: An rtol and atol for these operands, from the statistical bound on rounding.
-        orders: For rounding, the summation orders that reproduce the most bits.
-        order: The first of those, if it stands out.
+        explanations: Each confirmed cause, with its numbers and what usually lies behind it.
+        tolerance: An rtol and atol for these operands, from the bound on rounding.
+        row_atol: An atol for each row, which broadcasts against the output.
+        present, due: How many outputs were there to judge, and how many should be.
         stages: For a dump, the records checked, from L1 to GM.
-        dtype: The output's type on the device.
-        schedule: The tiles and cores, if the kernel gave them.
         notes: What else the reader should know.
+        evidence: The operands, the output and the suspects, with batches stacked in rows.
     """
 
     verdict: Literal["rounding", "fault", "inconclusive"]
     cause: str | None
     detail: str
-    suspect: Array
-    tiles: tuple[Tile, ...]
-    explanations: tuple[Explanation, ...]
-    actual: Array
-    expected: Array
-    bound: Array
-    score: Array
+    explanations: tuple[causes.Cause, ...]
     tolerance: Tolerance
-    dtype: Format
-    schedule: Schedule | None
+    row_atol: Array
+    present: int
+    due: int
     notes: tuple[str, ...]
-    orders: tuple[Order, ...] = ()
-    order: Order | None = None
+    evidence: Evidence
+    setup: Setup
+    shape: tuple[int, ...]
     stages: tuple[Stage, ...] = ()
+
+    @property
+    def outcome(self) -> Outcome:
+        return _OUTCOMES[self.verdict]
+
+    @property
+    def suspect(self) -> Array:
+        """True where rounding does not explain the output."""
+        return self.evidence.suspect.reshape(self.shape)
+
+    @property
+    def tiles(self) -> tuple[Tile, ...]:
+        """The tiles that hold suspects, those with the most first."""
+        return self.evidence.tiles
 
     @property
     def cores(self) -> tuple[int, ...]:
         """The cores that worked on suspect tiles."""
         return tuple(sorted({core for tile in self.tiles for core in tile.cores}))
+
+    @property
+    def dtype(self) -> Format:
+        """The output's type on the device."""
+        return self.evidence.format
+
+    @property
+    def schedule(self) -> Schedule | None:
+        """The tiles and cores, if the kernel gave them."""
+        return self.evidence.schedule
+
+    @cached_property
+    def actual(self) -> Array:
+        """The output as float64. NaN where absent."""
+        return self.evidence.actual(ALL, ALL).reshape(self.shape)
+
+    @cached_property
+    def expected(self) -> Array:
+        """The exact result, as float64."""
+        return self._whole(lambda window: window.exact, 0.0)
+
+    @cached_property
+    def bound(self) -> Array:
+        """How far legitimate rounding can move each output from `expected`."""
+        return self._whole(lambda window: window.bound, 0.0)
+
+    @cached_property
+    def score(self) -> Array:
+        """Each error over the bound, with the last conversion taken out of both. NaN if absent."""
+        return self._whole(lambda window: window.score, np.nan)
+
+    @property
+    def orders(self) -> tuple[Order, ...]:
+        """For rounding, the summation orders that reproduce the most bits."""
+        return self._orders[0]
+
+    @property
+    def order(self) -> Order | None:
+        """The first of those, if it stands out."""
+        orders, stands_out = self._orders
+        return orders[0] if stands_out else None
 
     @property
     def stage(self) -> str | None:
@@ -153,18 +151,16 @@ class Diagnosis(Result):
     def summary(self) -> str:
         label = self.verdict.capitalize() + (f" ({self.cause})" if self.cause else "")
         sentences = [f"{label}: {self.detail}."]
+        if others := dict.fromkeys(x.cause for x in self.explanations[1:] if x.cause != self.cause):
+            sentences.append(f"Also found: {', '.join(others)}.")
         if self.tiles:
-            where = f"in {self.tiles[0]}"
-            if len(self.tiles) > 1:
-                where = f"in {len(self.tiles):,} tiles"
-                where += f" on {name_cores(self.cores)}" if self.cores else ""
-            count = np.count_nonzero(self.suspect)
-            sentences.append(f"Suspect: {count:,} of {self.suspect.size:,} outputs, {where}.")
+            count = np.count_nonzero(self.evidence.suspect)
+            sentences.append(f"Suspect: {count:,} of {self.due:,} outputs, {self._where}.")
         if self.stage:
             sentences.append(f"The first wrong stage is {self.stage}.")
         if self.verdict == "rounding":
-            if 0 < (seen := np.count_nonzero(~np.isnan(self.score))) < self.score.size:
-                sentences.append(f"Only {seen:,} of {self.score.size:,} outputs are present.")
+            if self.present < self.due:
+                sentences.append(f"Only {self.present:,} of {self.due:,} outputs are present.")
             sentences.append(f"Test with {self.tolerance}.")
         return " ".join(sentences)
 
@@ -174,28 +170,15 @@ class Diagnosis(Result):
         stages = sorted(self.stages, key=lambda stage: not stage.wrong)
         sections = {
             "Suspect tiles": [f"{x}: {counted(x.suspects, 'suspect')}" for x in self.tiles],
-            "Explanations tried": [
-                f"{x.cause} reproduces {x.reproduced:.0%} of the suspects"
-                + f": {x.detail}" * (x.detail != self.detail)
-                for x in self.explanations
-            ],
+            "Causes": [self._cause_line(x) for x in self.explanations],
+            "Where to look": list(dict.fromkeys(f"{x.advice}." for x in self.explanations)),
             "Stages": list(map(str, stages)),
             "Summation order": self._order_lines(),
         }
-        shortened = {
-            heading: lines[:_LISTED]
-            + [f"and {len(lines) - _LISTED:,} more"] * (len(lines) > _LISTED)
-            for heading, lines in sections.items()
-        }
-        return {k: lines for k, lines in (shortened | {"Notes": list(self.notes)}).items() if lines}
-
-    def _order_lines(self) -> list[str]:
-        if self.order is None:
-            return ["none of those tried stands out"] * bool(self.orders)
-        best = self.order.matched, self.order.sampled
-        equals = [x for x in self.orders[1:] if (x.matched, x.sampled) == best]
-        first = f"{self.order}: {best[0]:.0%} of {best[1]} sampled outputs, bit for bit"
-        return [first, *(f"equally: {order}" for order in equals)]
+        for lines in sections.values():
+            if len(lines) > _LISTED:
+                lines[_LISTED:] = [f"and {len(lines) - _LISTED:,} more"]
+        return {k: lines for k, lines in (sections | {"Notes": list(self.notes)}).items() if lines}
 
     @property
     def report(self) -> str:
@@ -205,16 +188,44 @@ class Diagnosis(Result):
 
     def to_dict(self) -> dict[str, Any]:
         """Everything but the arrays, as valid JSON data. Ranges become [start, stop]."""
-        names = "verdict cause detail summary tolerance cores tiles explanations order orders"
-        head = {"version": VERSION, "dtype": self.dtype.name, "shape": list(self.suspect.shape)}
-        head["suspects"] = int(np.count_nonzero(self.suspect))
-        return head | {x: plain(getattr(self, x)) for x in f"{names} stage stages notes".split()}
+        head = {"version": VERSION, "dtype": self.dtype.name, "shape": list(self.shape)}
+        head["suspects"] = int(np.count_nonzero(self.evidence.suspect))
+        names = (
+            *("verdict", "outcome", "cause", "detail", "summary", "tolerance", "present", "due"),
+            *("cores", "tiles", "explanations", "order", "orders", "stage", "stages", "notes"),
+        )
+        return head | {name: plain(getattr(self, name)) for name in names}
 
-    def __repr__(self) -> str:
-        return f"<Diagnosis: {self.verdict}{f', {self.cause}' if self.cause else ''}>"
+    def _whole(self, read: Callable[[Window], Array], fill: float) -> Array:
+        return gathered(self.evidence, read, fill).reshape(self.shape)
 
+    @cached_property
+    def _orders(self) -> tuple[tuple[Order, ...], bool]:
+        if self.verdict != "rounding":
+            return (), False
+        with np.errstate(all="ignore"):
+            return best_orders(self.evidence, self.setup)
 
-def name_cores(cores: tuple[int, ...]) -> str:
-    if len(cores) > 8:
-        return f"{len(cores)} cores"
-    return f"core{'s' * (len(cores) > 1)} {', '.join(map(str, cores))}"
+    @property
+    def _where(self) -> str:
+        rows, cols = (np.flatnonzero(self.evidence.suspect.any(axis)) for axis in (1, 0))
+        cores = f" on {name_cores(self.cores)}" if self.cores else ""
+        if len(rows) == len(cols) == 1:
+            return f"at C[{rows[0]}, {cols[0]}]{cores}"
+        if len(rows) == 1 < len(self.evidence.suspect):
+            return f"in row {rows[0]}{cores}"
+        if len(cols) == 1 < self.evidence.suspect.shape[1]:
+            return f"in column {cols[0]}{cores}"
+        return f"in {len(self.tiles):,} tiles{cores}" if self.tiles[1:] else f"in {self.tiles[0]}"
+
+    def _cause_line(self, found: causes.Cause) -> str:
+        line = f"{found.cause} accounts for {found.reproduced:.0%} of the suspects"
+        return line if found.detail in self.detail else f"{line}: {found.detail}"
+
+    def _order_lines(self) -> list[str]:
+        if self.order is None:
+            return ["none of those tried stands out"] if self.orders else []
+        best = self.order.matched, self.order.sampled
+        equals = [x for x in self.orders[1:] if (x.matched, x.sampled) == best]
+        first = f"{self.order}: {best[0]:.0%} of {best[1]} sampled outputs, bit for bit"
+        return [first, *(f"equally: {order}" for order in equals)]

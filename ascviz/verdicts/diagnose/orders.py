@@ -5,21 +5,49 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ...hardware import FORMATS, FRACTAL, Array, Format, MXArray, cast, ceil_div, to_float64
+from ...hardware import FORMATS, FRACTAL, Array, align, cast, ceil_div, to_float64
 from ...schedule import Atomic, Ordered, Partial, Sum, cut
-from ...sim import PRESETS, accumulate
-from ...sim.arithmetic import Adder
-from ..compare.observed import HALVES
-from .diagnosis import Order
-from .noise import Noise, Rounding
-from .problem import part, spread
+from ...sim import PRESETS, Adder, Summation, SumTypes, partial_sums
+from ...wording import counted
+from ..compare import HALVES
+from ..evidence import ALL, FLOAT32, Evidence, spread, unit_roundoff
 from .sample import Sample
+from .setup import Setup
 
 _SPLITS = 2, 3, 4, 5, 6, 8, 10, 12, 16, 20, 24, 32
 _GROUPS = 1, 4, 8, 16, 32
 _SHIFT_UNIT = 64
 _MOST_SHIFTS = 32
 _SIDE = 12
+_LISTED = 5
+# Outputs that are not just the exact result, rounded, below which a match could be chance.
+_TELLING = 8
+# Truncation leaves more than this share of the errors toward zero.
+_INWARD = 0.65
+
+
+@dataclass(frozen=True)
+class Order:
+    """A way of summing, and the share of `sampled` outputs whose bits it reproduces."""
+
+    matched: float
+    sampled: int
+    split_k: int
+    atomic: bool
+    k_shift: bool
+    accumulator: str
+    group: int
+    rounding: str
+    align_bits: int | None
+
+    def __str__(self) -> str:
+        split = "no split" if self.split_k == 1 else f"{self.split_k} K slices"
+        if self.atomic:
+            split += " added atomically"
+        adder = f"a {self.accumulator} accumulator, {counted(self.group, 'product')} a rounding"
+        if self.align_bits:
+            adder += f", truncated {self.align_bits} bits down"
+        return f"{split}, {'K shift' if self.k_shift else 'no K shift'} and {adder}"
 
 
 @dataclass(frozen=True)
@@ -32,77 +60,87 @@ class _Candidate:
     k_shift: bool = False
 
 
-def best_orders(
-    rounding: Rounding, noise: Noise, telling: Sample
-) -> tuple[tuple[Order, ...], bool]:
-    """Orders by the share of sampled outputs that they reproduce, and if the first stands out.
-
-    The sample is taken around `telling`: outputs that are not just the exact result, rounded.
-    """
-    problem, output = rounding.problem, rounding.output
-    if not noise.steps or not noise.bound.any() or not len(telling.rows):
+def best_orders(evidence: Evidence, setup: Setup) -> tuple[tuple[Order, ...], bool]:
+    """Orders by the share of sampled outputs that they reproduce, and if the first stands out."""
+    wide = Sample.of(evidence)
+    if evidence.product.dtype.is_integer or not (sample := _telling(wide)):
         return (), False
-    rows, cols = spread(telling.rows, _SIDE), spread(telling.cols, _SIDE)
-    trial = _Trial(rounding, *_widened(rows, cols, output.present))
-    orders = trial.run(_candidates(rounding, noise))
+    orders = _tried(sample, setup, _candidates(wide, setup))
     if orders[0].matched < 1:
-        # Each core shifts K by its own amount, so shifts are sought in one cell: the last.
-        i, j = np.argwhere(rounding.grid.counts(rounding.excess > 0))[-1]
-        rows, cols = (
-            np.arange(x.start, x.stop) for x in rounding.grid.span(range(i, i + 1), range(j, j + 1))
-        )
-        local = _Trial(rounding, rows, cols)
-        shifted = local.run(_shifts(problem.launch.adder, problem.k))
-        if (
-            shifted
-            and shifted[0].matched == 1
-            and local.telling.sum() >= 8
-            and local.stands_out(shifted, 1)
-        ):
-            return (shifted[0], *orders[:4]), True
-    return tuple(orders[:5]), trial.stands_out(orders, len(orders) // 2)
+        # Each core shifts K by its own amount, so shifts are sought in one fractal: the last.
+        rows, cols = (np.arange(x[-1] // FRACTAL * FRACTAL, x[-1] + 1) for x in (wide.rows, wide.cols))
+        owners = evidence.product.b_of_row
+        local = Sample(evidence, rows[owners[rows] == owners[rows[-1]]], cols)
+        shifted = _tried(local, setup, _shifts(setup.launch.adder, evidence.product.k))
+        if shifted and shifted[0].matched == 1 and _stands_out(local, shifted, 1):
+            return (shifted[0], *orders[: _LISTED - 1]), True
+    return tuple(orders[:_LISTED]), _stands_out(sample, orders, len(orders) // 2)
 
 
-def _widened(rows: Array, cols: Array, present: Array) -> tuple[Array, Array]:
-    """More lines for a thin output, so that the sample still has enough elements."""
-    rows, cols = np.unique(rows), np.unique(cols)
-    more_rows, more_cols = (
-        spread(np.flatnonzero(present.any(axis)), 64 // len(other))
-        for axis, other in ((1, cols), (0, rows))
+def leans_inward(sample: Sample) -> bool:
+    """Whether most errors are toward zero, and no larger than a truncating adder leaves them."""
+    window = sample.window
+    most = 2 * unit_roundoff(FLOAT32) * sample.product.k * window.size
+    slight = sample.usable & (window.excess > 0) & (window.excess < most)
+    if sample.product.dtype.is_integer or np.count_nonzero(slight) < _TELLING:
+        return False
+    return bool(np.mean((np.abs(window.actual) < np.abs(window.exact))[slight]) > _INWARD)
+
+
+def truncating_adder(wide: Sample, setup: Setup) -> Adder | None:
+    """A known adder that truncates, if it gives the very bits of the sample."""
+    if not leans_inward(wide) or not (sample := _telling(wide)):
+        return None
+    whole = Partial(range(sample.product.k))
+    for adder in _truncating_adders():
+        if _order(sample, setup, _Candidate(adder, whole)).matched == 1:
+            return adder
+    return None
+
+
+def _telling(wide: Sample) -> Sample | None:
+    """Fewer lines, through outputs that are not just the exact result, rounded."""
+    places = np.argwhere(wide.usable & (wide.window.excess > 0))
+    if not len(places):
+        return None
+    rows, cols = (np.unique(x) for x in spread(places, _SIDE).T)
+    # A thin output needs more lines the other way.
+    rows, cols = (
+        np.union1d(lines[own], spread(lines, _SIDE**2 // 2 // len(other)))
+        for lines, own, other in ((wide.rows, rows, cols), (wide.cols, cols, rows))
     )
-    return np.union1d(rows, more_rows), np.union1d(cols, more_cols)
+    return Sample(wide.evidence, rows, cols)
 
 
-def _candidates(rounding: Rounding, noise: Noise) -> Iterator[_Candidate]:
-    problem, out = rounding.problem, rounding.output.format
-    launch, k = problem.launch, problem.k
-    adder, kernel, whole = launch.adder, launch.kernel, Partial(range(k))
-    if problem.setup.schedule or kernel.k_shift or kernel.schedule:
+def _candidates(sample: Sample, setup: Setup) -> Iterator[_Candidate]:
+    launch, out, narrow = setup.launch, sample.evidence.format, sample.evidence.rounding.narrow
+    adder, kernel, k = launch.adder, launch.kernel, launch.k
+    whole = Partial(range(k))
+    if setup.schedule or kernel.k_shift or kernel.schedule:
         slices = len(getattr(launch.schedule.blocks[0].sum, "terms", [whole]))
-        shifts = (
-            [kernel.k_shift, not kernel.k_shift]
-            if kernel.tiling and kernel.schedule is None
-            else [kernel.k_shift]
-        )
-        yield from (_Candidate(adder, None, slices, shift) for shift in shifts)
-    yield _Candidate(adder, whole)
-    adders = [replace(adder, group=group) for group in _GROUPS if group != adder.group]
-    if noise.format in HALVES and noise.format != adder.accumulator:
-        adders += [replace(adder, accumulator=noise.format, group=g) for g in (adder.group, 1)]
-    if rounding.leans_inward and adder.accumulator == noise.format == FORMATS["float32"]:
-        gpus = (x.for_inputs(FORMATS["float16"]) for x in PRESETS.values() if x.gpu)
-        adders += [
-            Adder(FORMATS["float32"], x.group or 1, "toward_zero", x.align_bits) for x in gpus
-        ]
+        yield _Candidate(adder, None, slices, kernel.k_shift)
+        if kernel.tiling and kernel.schedule is None:
+            yield _Candidate(adder, None, slices, not kernel.k_shift)
+    adders = [adder, *(replace(adder, group=group) for group in _GROUPS if group != adder.group)]
+    if narrow in HALVES and narrow != adder.accumulator:
+        adders.append(replace(adder, accumulator=narrow))
+    if leans_inward(sample):
+        adders += _truncating_adders()
     yield from (_Candidate(other, whole) for other in adders)
 
     unit = max(FRACTAL, launch.dtype.c0 if launch.dtype.bits == 8 else 0)
     asked = [kernel.split_k] if isinstance(kernel.split_k, int) else []
-    lengths = [ceil_div(ceil_div(k, split), unit) * unit for split in (*asked, *_SPLITS)]
+    lengths = [align(ceil_div(k, split), unit) for split in (*asked, *_SPLITS)]
     for length in dict.fromkeys(x for x in lengths if x < k):
         terms = [Partial(span) for span in cut(range(k), length)]
-        atomic = noise.format == out != adder.accumulator
+        atomic = narrow == out != adder.accumulator
         yield _Candidate(adder, Atomic(terms) if atomic else Ordered(terms), len(terms))
+
+
+def _truncating_adders() -> list[Adder]:
+    gpus = (x.for_inputs(FORMATS["float16"]) for x in PRESETS.values() if x.gpu)
+    adders = [Adder(FLOAT32, x.group or 1, "toward_zero", x.align_bits) for x in gpus]
+    return [*dict.fromkeys(adders), *(Adder(FLOAT32, group, "toward_zero") for group in _GROUPS)]
 
 
 def _shifts(adder: Adder, k: int) -> Iterator[_Candidate]:
@@ -113,84 +151,63 @@ def _shifts(adder: Adder, k: int) -> Iterator[_Candidate]:
         yield _Candidate(adder, Partial(range(start, k), range(start)), k_shift=True)
 
 
-class _Trial:
-    """Where some rows cross some columns, simulated under each candidate."""
+def _tried(sample: Sample, setup: Setup, candidates: Iterator[_Candidate]) -> list[Order]:
+    """Each candidate's result, the best first, and the earlier among equals."""
+    return sorted((_order(sample, setup, x) for x in candidates), key=lambda order: -order.matched)
 
-    def __init__(self, rounding: Rounding, rows: Array, cols: Array) -> None:
-        self.problem, self.output, self.rows, self.cols = (
-            rounding.problem,
-            rounding.output,
-            rows,
-            cols,
+
+def _stands_out(sample: Sample, orders: list[Order], typical: int) -> bool:
+    """Whether the best order misses far fewer outputs than an ordinary one, beyond chance."""
+    if len(orders) < 2:
+        return orders[0].matched == 1 and np.count_nonzero(sample.window.excess) >= _TELLING
+    best, usual = ((1 - orders[i].matched) * orders[i].sampled for i in (0, typical))
+    return bool(usual - best > 2 * np.sqrt(usual + best) and best < 0.75 * usual)
+
+
+def _order(sample: Sample, setup: Setup, candidate: _Candidate) -> Order:
+    window, adder, total = sample.window, candidate.adder, candidate.total
+    if total is None:
+        outputs = _as_scheduled(sample, setup, candidate)
+    else:
+        outputs = _summed(sample, setup, adder, total)
+    same = sample.evidence.output.excess(window.seen, outputs) == 0
+    return Order(
+        matched=float(same[window.present].mean()),
+        sampled=int(window.present.sum()),
+        split_k=candidate.split_k,
+        atomic=total is not None and total.has_atomics,
+        k_shift=candidate.k_shift,
+        accumulator=adder.accumulator.name,
+        group=adder.group,
+        rounding=adder.rounding,
+        align_bits=adder.align_bits,
+    )
+
+
+def _as_scheduled(sample: Sample, setup: Setup, candidate: _Candidate) -> Array:
+    launch = setup.launch
+    launch = replace(launch, kernel=replace(launch.kernel, k_shift=candidate.k_shift))
+    values = np.empty((len(sample.rows), len(sample.cols)))
+    for block in launch.regions:
+        i, j = (
+            np.flatnonzero((lines >= span.start) & (lines < span.stop))
+            for lines, span in ((sample.rows % launch.m, block.rows), (sample.cols, block.cols))
         )
-        self.present = part(self.output.present, rows, cols)
-        self.telling = part(rounding.excess, rows, cols) > 0
-
-    def run(self, candidates: Iterator[_Candidate]) -> list[Order]:
-        """Each candidate's result, the best first, and the earlier among equals."""
-        orders = []
-        for candidate in candidates:
-            same = self.output.excess(self._outputs(candidate), self.rows, self.cols) == 0
-            adder = candidate.adder
-            total = candidate.total
-            order = Order(
-                matched=float(same[self.present].mean()),
-                sampled=int(self.present.sum()),
-                split_k=candidate.split_k,
-                atomic=isinstance(total, Atomic),
-                k_shift=candidate.k_shift,
-                accumulator=adder.accumulator.name,
-                group=adder.group,
-                rounding=adder.rounding,
-                align_bits=adder.align_bits,
-            )
-            orders.append(order)
-        return sorted(orders, key=lambda order: -order.matched)
-
-    def stands_out(self, orders: list[Order], typical: int) -> bool:
-        """Whether the best order misses far fewer outputs than an ordinary one, beyond chance."""
-        if len(orders) < 2:
-            return orders[0].matched == 1 and self.telling.sum() >= 8
-        best, usual = ((1 - orders[i].matched) * orders[i].sampled for i in (0, typical))
-        return bool(usual - best > 2 * np.sqrt(usual + best) and best < 0.75 * usual)
-
-    def _outputs(self, candidate: _Candidate) -> Array:
-        if candidate.total is not None:
-            return self._summed(candidate.adder, candidate.total, self.rows, self.cols)
-        launch = self.problem.launch
-        launch = replace(launch, kernel=replace(launch.kernel, k_shift=candidate.k_shift))
-        values = np.empty((len(self.rows), len(self.cols)))
-        for block in launch.regions:
-            i, j = (
-                np.flatnonzero((lines >= span.start) & (lines < span.stop))
-                for lines, span in ((self.rows, block.rows), (self.cols, block.cols))
-            )
-            if len(i) and len(j):
-                values[np.ix_(i, j)] = self._summed(
-                    candidate.adder, block.sum, self.rows[i], self.cols[j]
-                )
-        return values
-
-    def _summed(self, adder: Adder, total: Sum, rows: Array, cols: Array) -> Array:
-        problem, out = self.problem, self.output.format
-        a, b = _lines(problem.operands[0], rows, 0), _lines(problem.operands[1], cols, 1)
-        launch = replace(problem.launch, adder=adder)
-        start = None if problem.bias is None else cast(problem.bias[cols], adder.accumulator)
-        values = np.zeros((len(rows), len(cols)))
-        for term in total.terms if isinstance(total, Atomic) else [total]:
-            assert not isinstance(term, Atomic)
-            sums = problem.finish(accumulate(a, b, term, launch, start), cols)
-            values, start = _stored(values + _stored(sums, out), out), None
-        return values
+        if len(i) and len(j):
+            part = Sample(sample.evidence, sample.rows[i], sample.cols[j])
+            values[np.ix_(i, j)] = _summed(part, setup, candidate.adder, block.sum)
+    return values
 
 
-def _stored(values: Array, format: Format) -> Array:
-    return to_float64(cast(values, format))
+def _summed(sample: Sample, setup: Setup, adder: Adder, total: Sum) -> Array:
+    product, out = sample.product, sample.evidence.format
+    bias = product.epilogue.bias
+    start = None if bias is None else to_float64(cast(bias, adder.accumulator))
 
+    def write(sums: Array) -> Array:
+        return to_float64(cast(product.finish(to_float64(sums), ALL, ALL), out))
 
-def _lines(matrix: Array | MXArray, lines: Array, axis: int) -> Array | MXArray:
-    if isinstance(matrix, MXArray):
-        return MXArray(
-            matrix.elements.take(lines, axis), matrix.scales.take(lines, axis), matrix.axis
-        )
-    return matrix.take(lines, axis)
+    launch = replace(setup.launch, adder=adder)
+    leaves = partial_sums(product.a, product.b[0], total.partials, launch, start)
+    types = SumTypes(adder.accumulator, out, adder.saturate, write)
+    return to_float64(Summation(total, leaves, types).runs(None)[0])

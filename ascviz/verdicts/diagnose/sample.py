@@ -1,93 +1,148 @@
-"""A few outputs, really summed in orders that round badly, to check the statistics against."""
+"""A few rows and columns of C, few enough to sum again in other ways."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from ...hardware import Array, Format, ceil_div
-from .problem import Problem, spread
+from ...hardware import Array, Format, cast, ceil_div, to_float64
+from ..evidence import ALL, FLOAT32, Evidence, Product, Rounding, Window, spread
+from .setup import NarrowSum
 
-_PRODUCTS = 2**19
-_MOST_PRODUCTS = 2**23
-_LANES = 2, 16
-
-
-def affordable(k: int) -> int:
-    """How many outputs a sample takes."""
-    return min(max(256, _PRODUCTS // k), 1024, max(4, _MOST_PRODUCTS // k))
-
-
-def crossing(problem: Problem, present: Array) -> tuple[Array, Array]:
-    """Rows and columns from all over C, with few enough crossings for a sample."""
-    useful = present & (problem.exact != 0)
-    rows, cols = (np.flatnonzero(useful.any(axis)) for axis in (1, 0))
-    count = affordable(problem.k)
-    rows = spread(rows, max(math.isqrt(count), count // max(len(cols), 1)))
-    return rows, spread(cols, count // max(len(rows), 1))
+# Lines come in aligned runs, whose crossings are cells. A fault in a tile spoils whole cells.
+RUN = 8
+_MOST_OUTPUTS = 4096
+_LEAST_OUTPUTS = 256
+_MOST_PRODUCTS = 2**24
+_MOST_OPERAND = 2**19
+_ANCHORS = 3
 
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """The outputs (rows[i], cols[i]), term by term."""
+    """Where `rows`, which all meet one B, cross `cols`."""
 
-    problem: Problem
+    evidence: Evidence
     rows: Array
     cols: Array
 
     @classmethod
-    def of_cross(cls, problem: Problem, rows: Array, cols: Array) -> "Sample":
-        return cls(problem, rows.repeat(len(cols)), np.tile(cols, len(rows)))
+    def of(cls, evidence: Evidence) -> "Sample":
+        """Cells from all over C, and some that hold suspects."""
+        product, absent = evidence.product, evidence.output.cells.absent
+        anchor_rows, anchor_cols = _some_suspects(evidence, _ANCHORS)
+        live = product.b_of_row >= 0
+        if absent is not None:
+            live &= ~absent.all(axis=1)
+        owners = product.b_of_row[anchor_rows if len(anchor_rows) else live]
+        rows = np.flatnonzero(live & (product.b_of_row == np.bincount(owners).argmax()))
+        cols = np.arange(product.shape[1])
+        if absent is not None:
+            cols = cols[~absent[rows].all(axis=0)]
+        count = int(np.clip(_MOST_PRODUCTS // product.k, _LEAST_OUTPUTS, _MOST_OUTPUTS))
+        longest = max(4 * RUN, _MOST_OPERAND // product.k)
+        height = min(max(math.isqrt(count), count // len(cols)), longest)
+        rows = _runs(rows, height, anchor_rows)
+        return cls(evidence, rows, _runs(cols, min(count // len(rows), longest), anchor_cols))
 
     @classmethod
-    def of_places(cls, problem: Problem, flat: Array) -> "Sample":
-        return cls(problem, *np.divmod(flat, problem.shape[1]))
-
-    def take(self, matrix: Array) -> Array:
-        """A matrix's values at the sample."""
-        return np.asarray(matrix[self.rows, self.cols])
+    def of_suspects(cls, evidence: Evidence, count: int) -> "Sample":
+        """The rows and columns of up to `count` suspects."""
+        rows, cols = _some_suspects(evidence, count)
+        return cls(evidence, rows, np.unique(cols))
 
     @cached_property
-    def terms(self) -> Array:
-        terms = self.problem.products(self.rows, self.cols)
-        terms[~np.isfinite(terms)] = 0
-        return terms
+    def product(self) -> Product:
+        """The sample's own small product."""
+        whole = self.evidence.product
+        return whole.part(self.rows, self.cols, whole.b_of_row[self.rows[0]])
 
     @cached_property
-    def prefixes(self) -> Array:
-        """Each output's exact running sum."""
-        return np.cumsum(self.terms, axis=1)
+    def window(self) -> Window:
+        return self.evidence.window(self.rows, self.cols)
 
-    def errors(self, format: Format, steps: int) -> tuple[Array, Array]:
-        """The last and the largest error of running sums that are rounded `steps` times.
+    def under(self, rounding: Rounding) -> Window:
+        return replace(self.window, rounding=rounding)
 
-        They are in the output's units, after Fixpipe's scale.
-        """
-        if not len(self.rows):
-            return np.zeros(0), np.zeros(0)
-        group = ceil_div(self.problem.k, steps)
-        terms = self.terms
-        if group > 1:
-            terms = np.add.reduceat(terms, np.arange(0, self.problem.k, group), axis=1)
-        if self.problem.launch.fixpipe.scale is not None:
-            terms = terms * self.problem.gain[self.cols, None]
-        forward = _drift(terms, format)
-        largest = np.abs(forward).max(axis=1)
-        # Lanes gather terms that cancel in K order, such as alternating signs.
-        some = slice(None, None, ceil_div(len(terms), 128))
-        for count in (count for count in _LANES if 2 * count <= terms.shape[1]):
-            lanes = terms[some, : terms.shape[1] // count * count]
-            drifts = np.abs(_drift(lanes.reshape(len(lanes), -1, count), format)).max(axis=1)
-            largest[some] = np.maximum(largest[some], np.linalg.norm(drifts, axis=1))
-        return forward[:, -1], largest
+    @cached_property
+    def usable(self) -> Array:
+        """The outputs that are there, have terms, and are finite as they should be."""
+        window = self.window
+        return np.asarray(np.isfinite(window.actual - window.exact) & (window.size > 0))
+
+    def variety(self, marks: Array) -> int:
+        """How many of the marked outputs differ. Equal ones are one piece of evidence."""
+        return len(np.unique(self.window.sums[marks]))
+
+    def per_cell(self, values: Array) -> Array:
+        """For each output, the sum of the values in its cell."""
+        (_, tops, down), (_, lefts, across) = (
+            np.unique(lines // RUN, return_index=True, return_inverse=True)
+            for lines in (self.rows, self.cols)
+        )
+        sums = np.add.reduceat(np.add.reduceat(values, tops, 0, dtype=float), lefts, 1)
+        return np.asarray(sums[down[:, None], across])
+
+    def slices(self, length: int) -> Array:
+        """The exact sum of each slice of K, times the scales, as [slice, row, column]."""
+        a, b = self._factors
+        count = ceil_div(len(b), length)
+        if padding := count * length - len(b):
+            a, b = np.pad(a, ((0, 0), (0, padding))), np.pad(b, ((0, padding), (0, 0)))
+        left, right = a.reshape(-1, count, length).swapaxes(0, 1), b.reshape(count, length, -1)
+        sums: Array = left * right if length == 1 else left @ right
+        sums[0] += self.product.bias_at(ALL, ALL)
+        sums *= self.product.gain_at(ALL, ALL)
+        return sums
+
+    def outputs(self, way: NarrowSum, orders: int = 1) -> list[Array]:
+        """The outputs that a narrow sum gives: in K order and, if atomic, in drawn orders."""
+        slices, rng = self.slices(way.length), np.random.default_rng(0)
+        arrivals = [slices]
+        if way.atomic and len(slices) > 2:
+            arrivals += [rng.permutation(slices) for _ in range(orders - 1)]
+        return [self._written(running_sums(x, way.format, way.atomic)[-1]) for x in arrivals]
+
+    def _written(self, scaled_sums: Array) -> Array:
+        gain = self.product.gain_at(ALL, ALL)
+        sums = to_float64(scaled_sums) / np.where(gain == 0, 1, gain)
+        return to_float64(cast(self.product.finish(sums, ALL, ALL), self.evidence.format))
+
+    @cached_property
+    def _factors(self) -> tuple[Array, Array]:
+        a, b = self.product.a_rows(ALL), self.product.b_cols(ALL)
+        return np.where(np.isfinite(a), a, 0), np.where(np.isfinite(b), b, 0)
 
 
-def _drift(terms: Array, format: Format) -> Array:
-    """The error of a running sum along axis 1. An overflow is judged elsewhere, and counts as 0."""
-    running = np.cumsum(terms.astype(np.float32).astype(format.dtype, copy=False), axis=1)
-    drift: Array = np.cumsum(terms, axis=1)
-    np.subtract(running.astype(np.float32, copy=False), drift, out=drift)
-    if not np.isfinite(drift[:, -1]).all():
-        drift[~np.isfinite(drift)] = 0
-    return drift
+def running_sums(slices: Array, format: Format, rounds_slices: bool) -> Array:
+    """The totals along axis 0, each rounded to `format`."""
+    if format.is_integer:
+        return np.cumsum(np.rint(slices), axis=0)
+    if rounds_slices:
+        return np.cumsum(slices.astype(FLOAT32.dtype).astype(format.dtype), axis=0)
+    totals, total = np.empty(slices.shape, format.dtype), np.zeros(slices.shape[1:])
+    for index, each in enumerate(slices):
+        totals[index] = total + each
+        total[...] = totals[index]
+    return totals
+
+
+def _some_suspects(evidence: Evidence, count: int) -> tuple[Array, Array]:
+    """One suspect in each of up to `count` rows that meet one B, or more in each of fewer."""
+    suspect, owners = evidence.suspect, evidence.product.b_of_row
+    rows = np.flatnonzero(suspect.any(axis=1))
+    if not len(rows):
+        return rows, rows
+    rows = spread(rows[owners[rows] == np.bincount(owners[rows]).argmax()], count)
+    rng = np.random.default_rng(0)
+    cols = [rng.choice(np.flatnonzero(suspect[row]), count // len(rows)) for row in rows]
+    return rows, np.concatenate(cols)
+
+
+def _runs(lines: Array, count: int, anchors: Array) -> Array:
+    """About `count` of the lines, in runs that include the anchors'."""
+    if len(lines) <= count:
+        return lines
+    runs = np.union1d(spread(np.unique(lines // RUN), max(1, count // RUN - 1)), anchors // RUN)
+    return lines[np.isin(lines // RUN, runs)]

@@ -8,7 +8,8 @@ import numpy as np
 from ...dump import Record
 from ...hardware import FRACTAL, Array, align, to_float64
 from ...schedule import Block, Partial, Run, cut, run_indices
-from .problem import Problem
+from ..evidence import Product
+from .setup import Setup
 
 # Places in memory, thinning out so that short and long records both have enough.
 _PROBES = np.unique(np.geomspace(1, 2**17, 200).astype(int) - 1)
@@ -44,6 +45,10 @@ class Site:
         return np.concatenate([run_indices(run) for run in self.ks])
 
     @property
+    def window(self) -> tuple[slice, slice]:
+        return slice(self.rows.start, self.rows.stop), slice(self.cols.start, self.cols.stop)
+
+    @property
     def shape(self) -> tuple[int, int]:
         """Rows and columns as stored."""
         m, n, k = len(self.rows), len(self.cols), self.depth
@@ -66,9 +71,11 @@ Walk = list[list[Site]]
 class Finder:
     """The sites of one core's L1 or L0C, with what each would hold at the probes."""
 
-    def __init__(self, problem: Problem, position: str, core: int | None, width: int) -> None:
-        self.problem, self.width = problem, width
-        self.walks = list(_walks(problem, position, core))
+    def __init__(
+        self, product: Product, setup: Setup, position: str, core: int | None, width: int
+    ) -> None:
+        self.product, self.width = product, width
+        self.walks = list(_walks(setup, position, core))
         # Among sites that fit equally, a base block comes first, and a sum's last K step.
         listed = (site for walk in self.walks for steps in walk for site in reversed(steps))
         self.sites = list(dict.fromkeys(listed))
@@ -86,7 +93,7 @@ class Finder:
         if not orders:
             return found
         fits = [scores[np.arange(len(series)), [number[site] for site in x]] for x in orders]
-        best = int(np.argmax([fit.sum() for fit in fits]))
+        best = int(np.argmax([fit.clip(min=0).sum() for fit in fits]))
         strays = [
             found[i]
             for i, score in enumerate(scores.max(axis=1))
@@ -111,20 +118,20 @@ class Finder:
         y, x = inside // self.width, strip * self.width + inside % self.width
         real = (y < height) & (x < width)
         y, x = (x[real], y[real]) if site.transposed else (y[real], x[real])
-        problem, values = self.problem, np.full(len(_PROBES), np.nan)
+        product, values = self.product, np.full(len(_PROBES), np.nan)
         if site.what == "A":
-            values[real] = problem.a[site.rows.start + y, site.indices[x]]
+            values[real] = product.read_a(product.a[site.rows.start + y, site.indices[x]])
         elif site.what == "B":
-            values[real] = problem.b[site.indices[y], site.cols.start + x]
+            values[real] = product.read_b(product.b[0, site.indices[y], site.cols.start + x])
         else:
             rows, cols, key = site.rows.start + y, site.cols.start + x, (site.rows, site.cols)
             if key not in self._prefixes:
-                sums = np.cumsum(problem.a[rows] * problem.b[:, cols].T, axis=1)
+                sums = np.cumsum(product.a_rows(rows) * product.b_cols(cols).T, axis=1)
                 self._prefixes = {key: np.pad(sums, ((0, 0), (1, 0)))}
             prefixes = self._prefixes[key]
             values[real] = sum(_run_sum(prefixes, run) for run in site.ks)
-            if site.has_bias and problem.bias is not None:
-                values[real] += problem.bias[cols]
+            if site.has_bias and product.epilogue.bias is not None:
+                values[real] += product.epilogue.bias[0, cols]
         return values
 
 
@@ -144,19 +151,20 @@ def _orders(walk: Walk, count: int) -> Iterator[list[Site]]:
         yield [site for steps in walk for site in steps]
 
 
-def _walks(problem: Problem, position: str, core: int | None) -> Iterator[Walk]:
+def _walks(setup: Setup, position: str, core: int | None) -> Iterator[Walk]:
     """One walk for each thing that this memory may hold, and each way of storing it."""
-    launch, (m, n) = problem.launch, problem.shape
+    launch = setup.launch
+    m, n, k = launch.m, launch.n, launch.k
     tiling, schedule = launch.tiling, launch.schedule
     plans = [(list(schedule.tiles()), max(tiling.base_k, 1))]
     if position == "L1":
         # L1 often holds several base blocks along K, or a core's whole share.
         depths = {plans[0][1] * max(steps, 1) for steps in (tiling.step_ka, tiling.step_kb)}
         plans += [(plans[0][0], depth) for depth in depths - {plans[0][1]}]
-        plans.append((list(schedule.blocks), problem.k))
-    if problem.setup.schedule is None:
+        plans.append((list(schedule.blocks), k))
+    if setup.schedule is None:
         plans.append(
-            ([Block(range(m), range(n), Partial(range(problem.k), core=core or 0))], problem.k)
+            ([Block(range(m), range(n), Partial(range(k), core=core or 0))], k)
         )
     for tiles, depth in plans:
         visits = [

@@ -1,246 +1,135 @@
-"""A dump's L1, L0C and GM records, each checked against what it should hold."""
+"""The diagnosis of a whole dump: that of the output in it, and the first stage that is wrong."""
 
-from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
-from ...dump import Dump, Record
-from ...dump.record import counted
-from ...errors import AscvizError
-from ...hardware import Array, to_float64
-from ...progress import track
-from ...sim import Fixpipe, format_of
-from ..compare.observed import Observed, observe
+from ...dump import Dump, Record, Stitched
+from ...errors import Argument, AscvizError
+from ...wording import counted, first_few
+from ..compare import Stored, stored
+from ..evidence import Product
 from .diagnosis import Diagnosis, Stage
-from .grid import Grid
-from .problem import Problem
-from .sites import Finder, Site
-from .verdict import examine, judge_part
-from .written import assembled, output_records
+from .examine import examine
+from .records import Checked, cause_of, in_l0c, on_chip, operands_in_gm
+from .setup import Setup
+from .written import assembled, output_records, stitched
 
 
-@dataclass(frozen=True)
-class _Checked:
-    """A stage, what went wrong in it, and the outputs that this reaches."""
-
-    stage: Stage
-    site: Site
-    seen: Observed
-    suspect: Array | bool = False
-    cause: str = "unknown"
-
-
-def examine_dump(problem: Problem, dump: Dump) -> Diagnosis:
-    """Diagnose the output in a dump, and find the first stage that is wrong."""
+def examine_dump(
+    product: Product, dump: Dump, setup: Setup, shape: tuple[int, ...], partial: bool
+) -> Diagnosis:
     if len(sources := sorted({record.source for record in dump})) > 1:
         raise AscvizError(
             f"The dump holds {len(sources):,} ranks or runs, which may have had other operands. "
-            f"Choose one, as in dump.select(source={sources[-1]!r})."
+            "Choose one with ",
+            Argument("select", f"source={sources[-1]}", python=f".select(source={sources[-1]!r})"),
+            ".",
         )
-    inputs = list(_operands_in_gm(problem, dump))
-    outputs = output_records(problem, dump, {check.stage.index for check in inputs})
-    checks = [*inputs, *_on_chip(problem, dump, "L1"), *_on_chip(problem, dump, "L0C")]
+    checks = list(operands_in_gm(product, dump))
+    outputs = output_records(product, setup, dump, {check.stage.index for check in checks})
+    if len(product.b) == 1 and setup.launch.m == len(product.a):
+        checks += [*on_chip(product, setup, dump, "L1"), *on_chip(product, setup, dump, "L0C")]
     if not checks and not outputs:
         raise AscvizError(
             "The dump has no L1, L0C or GM record of this matmul. Check the operands, pass the "
             "tiling if C is in UB tiles, or pass the one record that holds the output."
         )
+    whole: Record | None
     if outputs:
-        result = examine(problem, assembled(problem, [dump[i] for i in outputs]))
-        checks = [_cut_short(problem, result, check) for check in checks]
-        last = dump[outputs[-1]]
-        counts = int(result.suspect.sum()), int(np.sum(~np.isnan(result.score)))
-        final = [Stage(last.position or "GM", last.name, outputs[-1], "C", *counts)]
+        whole = assembled(product, setup, [dump[index] for index in outputs])
     else:
-        result, final = examine(_in_l0c(problem), _finished_tiles(problem, checks)), []
-    stages = [*(check.stage for check in checks), *final]
-    notes = list(result.notes)
+        product, setup = in_l0c(product, setup)
+        whole = _stitched_sums(setup, dump, checks)
+    cells = _finished(product, setup, checks) if whole is None else None
+    result = examine(product, cells or stored(whole, "C", product.shape), setup, shape, partial)
+    checks = [_cut_short(result, check) for check in checks]
+    stages = [check.stage for check in checks]
+    if outputs:
+        last, wrong = dump[outputs[-1]], int(np.count_nonzero(result.suspect))
+        stages.append(Stage(last.position or "GM", last.name, outputs[-1], "C", wrong, result.present))
+    notes = [*result.notes, *_gaps(whole)]
     if left := len(dump) - len(checks) - len(outputs):
-        remedy = "" if problem.setup.schedule else " A tiling would place more of them."
+        remedy = "" if setup.schedule else " A tiling would place more of them."
         notes.append(f"Not recognised, and not checked: {counted(left, 'record')}.{remedy}")
     result = replace(result, stages=tuple(stages), notes=tuple(notes))
-    return _with_stages(problem, result, checks)
+    if not outputs and result.cause == "k-tail":
+        result = replace(result, detail=f"{result.detail}, unless L0C was dumped too early")
+    return _with_stages(product, setup, result, checks)
 
 
-def _with_stages(problem: Problem, result: Diagnosis, checks: list[_Checked]) -> Diagnosis:
-    wrong = [check for check in checks if check.stage.wrong]
-    if not wrong:
-        if np.isnan(result.score).all():
-            detail = "every record is right as far as it goes, but none holds a finished output"
-            return replace(result, detail=detail)
-        return result
-    first = wrong[0]
-    if result.verdict == "fault" and result.cause != "unknown":
-        return result
-    reached = np.zeros(problem.shape, bool)
-    for check in wrong:
-        reached[_window(check.site)] |= check.suspect
-    if result.verdict == "rounding" and not np.isnan(result.score[reached]).any():
-        detail = f"the output is right, so this dump call may be misplaced: {first.stage}"
-        return replace(result, verdict="inconclusive", detail=detail)
-    suspect = result.suspect | (reached & np.isnan(result.score))
-    tiles = Grid(problem.shape, problem.setup.schedule).tiles(suspect)
-    return replace(
-        result,
-        verdict="fault",
-        cause=first.cause,
-        detail=str(first.stage),
-        suspect=suspect,
-        tiles=tiles,
-        orders=(),
-        order=None,
-    )
+def _stitched_sums(setup: Setup, dump: Dump, checks: list[Checked]) -> Stitched | None:
+    """C from the last dump call on L0C. None if its records do not follow the tiles."""
+    records = [dump[check.stage.index] for check in checks if check.site.what == "C"]
+    if not records or not setup.schedule:
+        return None
+    try:
+        return stitched(setup, [record for record in records if record.desc == records[-1].desc])
+    except AscvizError:
+        return None
 
 
-def _operands_in_gm(problem: Problem, dump: Dump) -> Iterator[_Checked]:
-    (m, n), whole = problem.shape, (range(problem.k),)
-    sites = [
-        Site(what, range(m), range(n), whole, turned) for what in "AB" for turned in (False, True)
-    ]
-    for index, record in enumerate(dump):
-        if record.position == "GM" and record.format == format_of(problem.operands[0]):
-            fitting = (s for s in sites if len(record.values) < np.prod(s.shape) + record.format.c0)
-            checks = [_check_operand(problem, record, index, site) for site in fitting]
-            yield from [check for check in checks if _is_recognised(check)][:1]
+def _finished(product: Product, setup: Setup, checks: list[Checked]) -> Stored:
+    """C from the records whose values show that they have summed all of K."""
+    array = np.zeros(product.shape, setup.launch.adder.accumulator.dtype)
+    absent, slack = np.ones(product.shape, bool), np.zeros(product.shape)
+    for check in checks:
+        if check.site.what == "C" and check.site.depth == product.k:
+            at, seen = check.site.window, check.cells[...]
+            array[at], absent[at] = check.cells.array, ~seen.present
+            slack[at] = 0 if seen.slack is None else seen.slack
+    return Stored(array, absent, slack if slack.any() else None)
 
 
-def _on_chip(problem: Problem, dump: Dump, position: str) -> Iterator[_Checked]:
-    launch = problem.launch
-    stored = (
-        {format_of(x) for x in problem.operands} if position == "L1" else {launch.adder.accumulator}
-    )
-    series: dict[int | None, dict[object, list[int]]] = defaultdict(lambda: defaultdict(list))
-    for index, record in enumerate(dump):
-        if record.position == position and record.format in stored and len(record.values):
-            series[record.core][record.source, record.desc].append(index)
-    for core, calls in track(series.items(), f"Checking {position}"):
-        width = dump[next(iter(calls.values()))[0]].memory_layout("NZ").fractal_cols
-        finder = Finder(problem, position, core, width)
-        for indices in calls.values() if finder.sites else ():
-            for index, site in zip(indices, finder.place([dump[i] for i in indices]), strict=True):
-                check = _check(problem, dump[index], index, site)
-                is_open = check.stage.wrong and check.cause == "unknown"
-                if is_open and any(_is_repeat(dump[index], dump[i]) for i in indices if i != index):
-                    check = replace(check, cause="tile-copy")
-                # Without the tiling, a block that fits nowhere may only be cut differently.
-                if problem.setup.schedule or _is_recognised(check):
-                    yield check
+def _gaps(whole: Record | None) -> list[str]:
+    notes = []
+    if isinstance(whole, Stitched) and whole.missing_cores:
+        notes.append(f"There is no record of core {first_few(whole.missing_cores)}.")
+    if isinstance(whole, Stitched) and whole.short_cores:
+        notes.append(f"The records of core {first_few(whole.short_cores)} stop short.")
+    return notes
 
 
-def _check(problem: Problem, record: Record, index: int, site: Site) -> _Checked:
-    """A short last block may be packed, or keep the strides of a full one."""
-    tiling, test = problem.launch.tiling, _check_sums if site.what == "C" else _check_operand
-    best = test(problem, record, index, site)
-    for height in {tiling.base_m, tiling.base_n, tiling.base_k}:
-        if best.stage.wrong and height > site.shape[0]:
-            other = test(problem, record, index, replace(site, height=height))
-            if other.stage.checked == best.stage.checked and other.stage.wrong < best.stage.wrong:
-                best = other
-    return best
-
-
-def _cut_short(problem: Problem, result: Diagnosis, check: _Checked) -> _Checked:
+def _cut_short(result: Diagnosis, check: Checked) -> Checked:
     """A sum that is right so far is wrong after all, if it is what was written out."""
-    if check.site.what != "C" or check.stage.wrong or check.site.depth == problem.k:
+    evidence, site = result.evidence, check.site
+    if site.what != "C" or check.stage.wrong or site.depth == evidence.product.k:
         return check
-    at, seen = _window(check.site), check.seen
-    suspect = result.suspect[at] & seen.present
-    written = problem.finish(seen.values, at[1])[suspect]
-    if not suspect.any() or not np.allclose(written, result.actual[at][suspect], 2**-8, 1e-5):
+    seen = check.cells[...]
+    suspect = evidence.suspect[site.window] & seen.present
+    if not suspect.any():
         return check
-    holds = f"the finished {replace(check.site, ks=(range(problem.k),))}"
+    if evidence.misses(evidence.product.finish(seen.values, *site.window), *site.window)[suspect].any():
+        return check
+    holds = f"the finished {replace(site, ks=(range(evidence.product.k),))}"
     return replace(check, stage=replace(check.stage, holds=holds, wrong=int(suspect.sum())))
 
 
-def _is_recognised(check: _Checked) -> bool:
-    return 2 * check.stage.wrong < int(np.count_nonzero(check.seen.values))
-
-
-def _is_repeat(record: Record, other: Record) -> bool:
-    return np.asarray(record.values).tobytes() == np.asarray(other.values).tobytes()
-
-
-def _folded(record: Record, site: Site) -> Observed:
-    """The site's block. The buffer may go on past it."""
-    rows, cols = site.shape
-    shape = max(rows, site.height), cols
-    room = int(np.prod(record.memory_layout().padded_shape(*shape)))
-    seen = observe(replace(record, values=record.values[:room], shape=None), record.name, shape)
-    slack = None if seen.slack is None else seen.slack[:rows]
-    return Observed(seen.values[:rows], seen.format, seen.present[:rows], slack)
-
-
-def _stage(record: Record, index: int, site: Site, wrong: Array, seen: Observed) -> Stage:
-    counts = int(wrong.sum()), int(seen.present.sum())
-    return Stage(record.position or "GM", record.name, index, str(site), *counts)
-
-
-def _operand_block(problem: Problem, site: Site) -> tuple[Array, Array]:
-    (rows, cols), ks = _window(site), site.indices
-    a, b = map(np.asarray, problem.operands)
-    return a[rows][:, ks], b[:, cols][ks]
-
-
-def _check_operand(problem: Problem, record: Record, index: int, site: Site) -> _Checked:
-    seen, block = _folded(record, site), to_float64(_operand_block(problem, site)[site.what == "B"])
-    block = block.T if site.transposed else block
-    wrong = (
-        seen.present & (seen.nearest(block) != block) & ~(np.isnan(block) & np.isnan(seen.values))
+def _with_stages(
+    product: Product, setup: Setup, result: Diagnosis, checks: list[Checked]
+) -> Diagnosis:
+    """Wrong records decide only where the output does not."""
+    wrong = [check for check in checks if check.stage.wrong]
+    if not wrong and not result.present:
+        detail = "every record is right as far as it goes, but none holds a finished output"
+        return replace(result, detail=detail)
+    if not wrong or result.explanations:
+        return result
+    first, evidence = wrong[0], result.evidence
+    reached = np.zeros(product.shape, bool)
+    for check in wrong:
+        reached[check.site.window] |= check.suspect
+    absent = evidence.output.cells.absent
+    unseen = reached & (False if absent is None else absent)
+    if result.verdict != "fault" and not unseen.any():
+        detail = f"the output is right, so this dump call may be misplaced: {first.stage}"
+        return replace(result, verdict="inconclusive", detail=detail)
+    if result.verdict == "fault" and first.site.what == "C":
+        return result
+    return replace(
+        result,
+        verdict="fault",
+        cause=cause_of(product, setup, first),
+        detail=str(first.stage),
+        evidence=replace(evidence, suspect=evidence.suspect | unseen),
     )
-    stage = _stage(record, index, site, wrong, seen)
-    if not stage.wrong:
-        return _Checked(stage, site, seen)
-    # As [line of C, K index].
-    by_line = wrong.T if (site.what == "B") != site.transposed else wrong
-    lines = by_line.any(axis=1)
-    cause = "unknown"
-    if not seen.values[wrong].any():
-        is_tail = by_line[:, -1].any() and not by_line[:, 0].any()
-        cause = "k-tail" if is_tail else "tile-missing"
-    elif np.array_equal(np.sort(seen.values, axis=None), np.sort(block, axis=None)):
-        cause = "layout"
-    return _Checked(stage, site, seen, lines[:, None] if site.what == "A" else lines, cause)
-
-
-def _check_sums(problem: Problem, record: Record, index: int, site: Site) -> _Checked:
-    seen, (rows, cols), ks = _folded(record, site), _window(site), site.indices
-    setup = _in_l0c(problem).setup
-    launch = replace(setup.launch, m=len(site.rows), n=len(site.cols), k=site.depth)
-    bias = problem.bias[cols] if site.has_bias and problem.bias is not None else None
-    tile = Problem(
-        replace(setup, launch=launch, schedule=None, slices=1),
-        _operand_block(problem, site),
-        problem.a[rows][:, ks],
-        problem.b[:, cols][ks],
-        bias,
-    )
-    finding = judge_part(tile, seen)
-    wrong = finding.suspect & (finding.verdict == "fault")
-    return _Checked(
-        _stage(record, index, site, wrong, seen), site, seen, wrong, finding.cause or "unknown"
-    )
-
-
-def _in_l0c(problem: Problem) -> Problem:
-    """The same problem, stopped before Fixpipe."""
-    launch = replace(problem.launch, out_dtype=problem.launch.adder.accumulator, fixpipe=Fixpipe())
-    return replace(problem, setup=replace(problem.setup, launch=launch, slices=1))
-
-
-def _finished_tiles(problem: Problem, checks: list[_Checked]) -> Observed:
-    values, slack = np.zeros(problem.shape), np.zeros(problem.shape)
-    present = np.zeros(problem.shape, bool)
-    for check in checks:
-        if check.site.what == "C" and check.site.depth == problem.k:
-            at, seen = _window(check.site), check.seen
-            values[at], present[at] = seen.values, seen.present
-            slack[at] = 0 if seen.slack is None else seen.slack
-    return Observed(
-        values, problem.launch.adder.accumulator, present, slack if slack.any() else None
-    )
-
-
-def _window(site: Site) -> tuple[slice, slice]:
-    return slice(site.rows.start, site.rows.stop), slice(site.cols.start, site.cols.stop)

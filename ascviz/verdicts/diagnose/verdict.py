@@ -1,284 +1,228 @@
-"""From the evidence to a verdict."""
+"""From the suspects to a verdict, and for a fault, its causes."""
 
 from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 
-from ...dump.record import counted
-from ...hardware import Array, cast, ceil_div, to_float64, ulp
-from ..compare.comparison import limitations
-from ..compare.metrics import share
-from ..compare.observed import HALVES, Observed
-from .diagnosis import Diagnosis, Explanation, Order, Tolerance
-from .explain import ENOUGH, Trial, closer, explain, subtle_fault
-from .grid import Grid
-from .hypotheses import Evidence, additions
-from .hypotheses.residue import looks_stale, product_share
-from .noise import Noise, Rounding
-from .orders import best_orders
-from .output import Output, stored_format
-from .problem import Problem
-from .sample import Sample
-from .widening import fitted, rounded_often
+from ...hardware import Array
+from ...wording import counted, first_few
+from ..causes import ADVICE, Cause, explain
+from ..compare import Stored
+from ..evidence import ALL, FLOAT32, Product, Rounding, Window, unit_roundoff
+from .account import Account, fitted, stated_account
+from .narrow import VARIED, Match, reproducing_sum, resembling_sum, with_narrow_sum
+from .orders import leans_inward
+from .scan import gathered
+from .setup import Setup
+from .slight import Variant, followed, narrowings, slips, tails
 
-# A few outputs this little past the bound may be its tail.
-_MARGINAL = 1.25
-_REPRODUCED = 0.98
-# Lost input bits look like coarse rounding, and so do misplaced outputs that are all alike.
-_MISTAKEN_FOR_ROUNDING = "layout", "transposed", "tile-copy", "narrowed-inputs"
+# So few outputs, this little past the bound, may be its tail.
+_FEW, _MARGINAL = 2, 1.25
+# Fewer outputs than this cannot show how often their sums were rounded.
+_LEAST_OUTPUTS = 32
+# An output is lost in the rounding if it is off by this share of itself, and still not suspect.
+_LOST, _MOST_LOST = 0.7, 0.8
+_ADVICE = ADVICE | {
+    "narrow-accumulator": (
+        "Keep the sum in L0C over all of K, or in a float32 buffer, and convert it once. If atomic "
+        "adds in this type are meant, state split_k"
+    ),
+    "narrowed-inputs": "Check each Cast on the way in, and SetHF32Mode. State HF32 with hf32=True",
+}
 
 
 @dataclass(frozen=True)
-class Finding:
-    """A verdict and what it rests on. `trial` is that of the fault that it names."""
+class Ruling:
+    """A verdict on the outputs that are present, and the account that it rests on."""
 
     verdict: Literal["rounding", "fault", "inconclusive"]
     detail: str
+    account: Account
     suspect: Array
-    cause: str | None = None
-    explanations: tuple[Explanation, ...] = ()
-    trial: Trial | None = None
+    causes: tuple[Cause, ...] = ()
+    notes: tuple[str, ...] = ()
 
 
-def judge_part(problem: Problem, seen: Observed) -> Finding:
-    """The bare verdict on one tile of accumulators."""
-    output = Output.of(seen, seen.format, problem.launch.adder.saturate)
-    rounding = Rounding(problem, output, Grid(problem.shape, None))
-    return _judge(rounding, fitted(rounding))
-
-
-def examine(problem: Problem, seen: Observed) -> Diagnosis:
-    """Diagnose one output."""
-    setup = problem.setup
-    output = Output.of(seen, stored_format(seen, problem), problem.launch.adder.saturate)
-    rounding = Rounding(problem, output, Grid(problem.shape, setup.schedule))
-    noise, finding = _weigh(rounding)
-    orders: tuple[Order, ...] = ()
-    stands_out = False
-    if finding.verdict == "rounding":
-        orders, stands_out = best_orders(rounding, noise, rounding.inexact)
-        reproduced = stands_out and orders[0].matched >= _REPRODUCED
-        if doubt := _doubt(rounding, noise, seen, reproduced):
-            finding = replace(finding, verdict="inconclusive", detail=doubt)
-
-    score = rounding.excess / noise.bound
-    score[rounding.excess == 0] = 0
-    actual = output.values.copy()
-    if not output.present.all():
-        score[~output.present] = actual[~output.present] = np.nan
-    bound = noise.bound + ulp(problem.expected, output.format) / 2
-    return Diagnosis(
-        finding.verdict,
-        finding.cause,
-        finding.detail,
-        finding.suspect,
-        rounding.grid.tiles(finding.suspect) if finding.suspect.any() else (),
-        finding.explanations,
-        actual,
-        problem.expected,
-        bound,
-        score,
-        _tolerance(rounding, noise, seen),
-        output.format,
-        setup.schedule,
-        (*_notes(rounding, noise, seen, finding), *setup.notes, *problem.launch.notes),
-        orders,
-        orders[0] if stands_out else None,
-    )
-
-
-def _weigh(rounding: Rounding) -> tuple[Noise, Finding]:
-    """The account of rounding to go by, and the verdict under it."""
-    noise = fitted(rounding)
-    finding = _judge(rounding, noise)
-    if noise.unexpected and rounding.stated.format not in HALVES:
-        strict = _judge(rounding, rounding.stated)
-        if _outweighs(strict, finding, noise, rounding):
-            noise, finding = rounding.stated, strict
-    if finding.verdict != "rounding" and (proved := _proved_by_an_order(rounding, finding)):
-        return proved, _within(proved, np.zeros_like(finding.suspect))
-    return noise, finding
-
-
-def _proved_by_an_order(rounding: Rounding, finding: Finding) -> Noise | None:
-    """The loosest rounding, if an order that the kernel leaves open gives these very bits.
-
-    Statistics fail where sums round alike or seldom, as on constant data and small integers.
-    """
-    if not rounding.loosest or not rounding.is_within_loosest:
-        return None
-    suspects = Sample.of_places(rounding.problem, np.flatnonzero(finding.suspect))
-    orders, _ = best_orders(rounding, rounding.loosest, suspects)
-    if not orders or orders[0].matched < 1:
-        return None
-    best, out = orders[0], rounding.output.format
-    steps = (
-        ceil_div(rounding.problem.k, best.group) if best.accumulator == out.name else best.split_k
-    )
-    if not 1 < steps <= rounding.loosest.steps:
-        return None
-    return replace(rounding.loosest, unexpected=rounded_often(out, steps))
-
-
-def _within(noise: Noise, suspect: Array) -> Finding:
+def judge(product: Product, cells: Stored, setup: Setup) -> Ruling:
+    stated = stated_account(product, cells, setup)
+    if not stated.scan.present:
+        return _ruled("inconclusive", "every cell of the output is absent", stated)
+    account = fitted(stated)
+    narrower = (variant for variant in narrowings(product, setup) if not variant.allowed)
+    if variant := followed(account.sample, narrower, account.ways):
+        return _slight_fault(stated if account.scan.suspects == 0 else account, variant)
+    if match := _narrow_match(stated, account):
+        if match.way not in setup.narrow_sums(match.way.format):
+            return _narrow_accumulator(stated, match)
+        if account.scan.suspects:
+            account = account.with_sum(match.way)
+    if account.scan.suspects:
+        return _fault(account)
+    if variant := followed(account.sample, slips(account.sample), account.ways):
+        return _slight_fault(account, variant)
+    if doubt := _doubt(account):
+        return _ruled("inconclusive", doubt, account)
     detail = "every output is within what summation order explains"
-    detail += f", given {noise.unexpected}" if noise.unexpected else ""
-    return Finding("rounding", detail, suspect)
+    if account.assumed:
+        detail += f", given {' and '.join(account.assumed)}"
+    return _ruled("rounding", detail, account)
 
 
-def _outweighs(strict: Finding, lenient: Finding, noise: Noise, rounding: Rounding) -> bool:
-    """Whether a fault under the stated rounding explains more than extra rounding does."""
-    # Outputs that are all alike are easy to hit.
-    outputs = np.unique(rounding.inexact.take(rounding.output.values))
-    is_varied = rounding.variety >= 16 and len(outputs) >= 4
-    is_exact = strict.trial is not None and strict.trial.is_exact and is_varied
-    if strict.trial and strict.trial.hypothesis.fitted:
-        return is_exact and not noise.allowed
-    is_open = lenient.cause in (None, "unknown", strict.cause)
-    if strict.cause == "bias":
-        # A small bias that is added after the conversion is absorbed, and only seems missing.
-        return is_open and noise.steps > 4
-    return is_exact or (is_open and strict.cause in _MISTAKEN_FOR_ROUNDING)
+def _ruled(
+    verdict: Literal["rounding", "fault", "inconclusive"], detail: str, account: Account
+) -> Ruling:
+    return Ruling(verdict, detail, account, account.evidence.suspect)
 
 
-def _judge(rounding: Rounding, noise: Noise) -> Finding:
-    suspect = rounding.suspects(noise)
-    count = np.count_nonzero(suspect)
-    if 2 * count < suspect.size and (subtle := subtle_fault(rounding, noise)):
-        changed, missed = closer(rounding, subtle, noise)
-        if np.count_nonzero(missed) <= (1 - ENOUGH) * count:
-            if subtle.allowed and not missed.any():
-                return Finding("rounding", subtle.detail, missed)
-            if not subtle.allowed:
-                reproduced = float(1 - missed.sum() / max(count, 1))
-                found = (Explanation(subtle.cause, subtle.detail, reproduced),)
-                return Finding("fault", subtle.detail, changed | suspect, subtle.cause, found)
-    if not count:
-        return _within(noise, suspect)
+def _narrow_match(stated: Account, account: Account) -> Match | None:
+    """A narrow sum that gives the bits, where that could change the verdict."""
+    if not stated.scan.suspects or stated.evidence.format != account.evidence.format:
+        return None
+    is_open = not account.scan.suspects
+    if is_open and not (account.ways and account.setup.chip_known):
+        return None
+    match = reproducing_sum(stated.sample, account.setup)
+    if match and match.variety < VARIED and (is_open or _tail_that_fits(account)):
+        return None
+    return match
 
-    evidence = Evidence(rounding.problem, rounding.output, rounding.grid, noise.bound, suspect)
-    trials = explain(evidence)
-    if not (trials and trials[0].accounts) and noise is rounding.stated and rounding.loosest:
+
+def _fault(account: Account) -> Ruling:
+    evidence, sample, setup = account.evidence, account.sample, account.setup
+    findings = explain(evidence)
+    loosest = _loosest(account)
+    if not findings.causes and loosest and sample.under(loosest).suspect.any():
         # A fault all over C leaves no sound outputs to show that there is more rounding too.
-        looser = explain(replace(evidence, bound=rounding.loosest.bound))
-        if looser and looser[0].accounts and looser[0].misfit < 0.5 * looser[0].unexplained:
-            trials = looser
-    return _name_fault(rounding, noise, evidence, trials)
-
-
-def _name_fault(
-    rounding: Rounding, noise: Noise, evidence: Evidence, trials: list[Trial]
-) -> Finding:
-    suspect = evidence.suspect
-    tried = tuple(
-        Explanation(t.hypothesis.cause, t.hypothesis.detail, t.share)
-        for t in trials
-        if t.share >= 0.1
-    )
-    if trials and trials[0].accounts:
-        best = trials[0].hypothesis
-        if not best.allowed:
-            return Finding("fault", best.detail, suspect, best.cause, tried, trials[0])
-        suspect = closer(rounding, best, noise)[1]
-        if not suspect.any():
-            return Finding("rounding", best.detail, suspect)
-    elif looks_stale(evidence):
-        detail = "the product is there with unrelated values added, as if C was not zeroed first"
-        if rounding.problem.shape[0] == 1:
-            detail += f"; in a single row, {additions.stray_bias(rounding.problem)} looks the same"
-        return Finding("fault", detail, suspect, "stale-output", tried)
-
-    worst = np.max(rounding.excess[suspect] / noise.bound[suspect])
-    if worst < _MARGINAL and suspect.sum() <= 2:
-        detail = f"an error is {worst:.2f} times the bound on rounding, too near it to tell"
-        return Finding("inconclusive", detail, suspect)
-    if _rounds_seldom(rounding) and rounding.is_within_loosest:
-        detail = (
-            "atomic adds or a half accumulator could give these errors, and too few outputs "
-            "need rounding to tell; name the chip and split_k"
-        )
-        return Finding("inconclusive", detail, suspect)
+        looser = explain(replace(evidence, rounding=loosest))
+        findings = looser if looser.causes else findings
+    if findings.causes:
+        causes = findings.causes
+        return Ruling("fault", causes[0].detail, account, evidence.suspect, causes, findings.notes)
+    if variant := followed(sample, slips(sample), account.ways):
+        return _slight_fault(account, variant)
+    if match := resembling_sum(sample, setup):
+        return _narrow_accumulator(account, match)
+    if doubt := _excuse(account, loosest):
+        return _ruled("inconclusive", doubt, account)
     size = "beyond any rounding"
-    if worst < np.inf:
-        size = f"up to {worst:,.3g} times the bound on rounding"
-    detail = f"the errors are {size}, and no simulated fault accounts for them"
-    if product_share(evidence) == 0:
-        detail = (
-            "the suspect tiles hold numbers unrelated to the product, as if they were never "
-            "written or came from other operands"
+    if account.scan.worst < np.inf:
+        size = f"up to {account.scan.worst:,.3g} times the bound on rounding"
+    detail = f"the errors are {size}; {findings.detail or 'no simulated fault accounts for them'}"
+    return replace(_ruled("fault", detail, account), notes=findings.notes)
+
+
+def _loosest(account: Account) -> Rounding | None:
+    """The most rounding that the kernel leaves possible, if that is more than the account's."""
+    evidence = account.evidence
+    ways = account.setup.narrow_sums(evidence.format)
+    if not ways or ways[-1] in account.ways:
+        return None
+    return with_narrow_sum(evidence.rounding, ways[-1], evidence.product.k)
+
+
+def _slight_fault(account: Account, variant: Variant) -> Ruling:
+    """The suspects include the outputs under the bound that the fault fits better."""
+    evidence = account.evidence
+    faulty = account.under(product=variant.of(evidence.product))
+
+    def fits_better(window: Window) -> Array:
+        exact = evidence.exact(window.rows, window.cols)
+        return window.excess < evidence.output.excess(window.seen, exact)
+
+    suspect = gathered(faulty.evidence, fits_better, False) | evidence.suspect
+    return _own_fault(variant.cause, variant.detail, account, suspect, fitted(faulty))
+
+
+def _narrow_accumulator(account: Account, match: Match) -> Ruling:
+    evidence = account.evidence
+    detail, faulty = match.detail(evidence.product.k), account.with_sum(match.way)
+    ruling = _own_fault("narrow-accumulator", detail, account, evidence.suspect, faulty)
+    if match.variety >= VARIED:
+        return ruling
+    note = "On operands this uniform, other faults give the same output. Random ones would tell."
+    return replace(ruling, notes=(*ruling.notes, note))
+
+
+def _own_fault(cause: str, detail: str, account: Account, suspect: Array, faulty: Account) -> Ruling:
+    """`faulty` allows for this cause, so that any suspects it has are a second fault's."""
+    (m, n), left = suspect.shape, faulty.evidence.suspect & account.evidence.suspect
+    share = 1 - np.count_nonzero(left) / max(np.count_nonzero(suspect), 1)
+    causes: tuple[Cause, ...] = (Cause(cause, detail, share, _ADVICE[cause], range(m), range(n)),)
+    notes: tuple[str, ...] = ()
+    if left.any():
+        rest = explain(replace(faulty.evidence, suspect=left))
+        causes += tuple(replace(x, reproduced=x.reproduced * (1 - share)) for x in rest.causes)
+        if not rest.causes:
+            notes = (f"That leaves {counted(np.count_nonzero(left), 'suspect')} unexplained.",)
+    return Ruling("fault", detail, account, suspect, causes, notes)
+
+
+def _excuse(account: Account, loosest: Rounding | None) -> str | None:
+    """Why suspects that have no cause still cannot be called a fault."""
+    found, sample = account.scan, account.sample
+    if found.worst < _MARGINAL and found.suspects <= _FEW:
+        return f"an error is {found.worst:.2f} times the bound on rounding, too near it to tell"
+    if loosest and found.present < _LEAST_OUTPUTS and not sample.under(loosest).suspect.any():
+        return (
+            "atomic adds or a half accumulator could give these errors, and there are too few "
+            "outputs to tell; name the chip and split_k"
         )
-    return Finding("fault", detail, suspect, "unknown", tried)
-
-
-def _rounds_seldom(rounding: Rounding) -> bool:
-    """Whether too few outputs need rounding to show how often an open kernel rounds."""
-    output, setup = rounding.output, rounding.problem.setup
-    due = rounding.sample.take(rounding.problem.expected)
-    is_open = setup.slices is None or not setup.accumulator_known
-    is_short = share(to_float64(cast(due, output.format)) == due) > 0.5
-    return bool(output.present.sum() < 32 or (is_open and is_short))
-
-
-def _doubt(rounding: Rounding, noise: Noise, seen: Observed, reproduced: bool) -> str | None:
-    """Why an output with no suspects still cannot be called correct."""
-    problem, output = rounding.problem, rounding.output
-    if not output.present.any():
-        return "every cell of the output is absent"
-    if not reproduced and _is_blind(rounding, noise, seen):
-        cause = "rounding" if seen.slack is None else "printing or rounding"
-        return f"{cause} can move the outputs by as much as their own size, so zeros would pass too"
-    if not noise.allowed and not reproduced:
-        return f"the errors fit {noise.unexpected}, which is more than this kernel should give"
-    if problem.setup.output_known and seen.format == problem.launch.out_dtype != output.format:
-        return f"the {seen.format} output is right only to the precision of {output.format}"
+    # No adder loses more than a float32's last place at every product.
+    drift = 2 * unit_roundoff(FLOAT32) * sample.product.k
+    truncating = replace(account.evidence.rounding, drift=drift)
+    if leans_inward(sample) and not account.under(rounding=truncating).scan.suspects:
+        return (
+            "the errors are small and lean toward zero, as an adder that truncates leaves them, "
+            "but no known adder gives their bits; state the kernel's arithmetic"
+        )
     return None
 
 
-def _is_blind(rounding: Rounding, noise: Noise, seen: Observed) -> bool:
-    """Whether the product is lost in the errors, both those possible and those seen."""
-    sample, expected = rounding.sample, rounding.sample.take(rounding.problem.expected)
-    reach = sample.take(noise.bound) + (0 if seen.slack is None else sample.take(seen.slack))
-    live = sample.take(seen.present) & (expected != 0) & np.isfinite(expected)
-    lost = (np.abs(expected) <= reach) & (np.abs(sample.take(seen.values) / expected - 1) > 0.7)
-    return bool(np.count_nonzero(lost & live) > 0.8 * np.count_nonzero(live))
+def _doubt(account: Account) -> str | None:
+    """Why an output with no suspects still cannot be called correct."""
+    evidence, sample, found = account.evidence, account.sample, account.scan
+    window, given = sample.window, evidence.output.cells.format
+    if len(rows := found.unprinted_rows):
+        return (
+            f"printing has lost all of {'rows' if len(rows) > 1 else 'row'} "
+            f"{first_few(rows.tolist())}, so zeros would pass too; a binary dump keeps every bit"
+        )
+    live = sample.usable & (window.exact != 0)
+    lost = np.abs(window.sums * sample.product.gain_at(ALL, ALL)) <= window.sum_margin
+    lost &= window.excess > _LOST * np.abs(window.exact)
+    if np.count_nonzero(lost & live) > _MOST_LOST * np.count_nonzero(live):
+        return "rounding can move the outputs by as much as their own size, so zeros would pass too"
+    if given == account.setup.out_dtype != evidence.format:
+        return f"the {given} output is right only to the precision of {evidence.format}"
+    is_lenient = account.ways or given != evidence.format
+    if is_lenient and (tail := _tail_that_fits(account)) and not _is_as_stated(account):
+        return (
+            f"on operands this uniform, the output is the same whether it was only rounded or "
+            f"{tail.detail}; use random ones, or state split_k and out_dtype"
+        )
+    return None
 
 
-def _notes(rounding: Rounding, noise: Noise, seen: Observed, finding: Finding) -> list[str]:
-    problem, output = rounding.problem, rounding.output
-    notes = list(limitations(seen.present, seen))
-    if noise.unexpected and noise.allowed:
-        notes.append(f"The errors fit {noise.unexpected}, so the bound allows for that.")
-    if output.format != seen.format:
-        notes.append(f"The {seen.format} values all fit {output.format}, and are judged as that.")
-    elif problem.setup.output_known and problem.launch.out_dtype != seen.format:
-        notes.append(f"The kernel writes {problem.launch.out_dtype}, but actual is {seen.format}.")
-    lost = ~np.isfinite(output.values)
-    if lost.any():
-        if unexplained := np.count_nonzero(lost & finding.suspect):
-            outputs = counted(int(unexplained), "output")
-            notes.append(f"Overflow cannot explain the inf or NaN in {outputs}.")
-        if explained := np.count_nonzero(lost & ~finding.suspect):
-            outputs = counted(int(explained), "output")
-            notes.append(f"The operands or an overflow explain the inf or NaN in {outputs}.")
-    return notes
+def _tail_that_fits(account: Account) -> Variant | None:
+    """A lost tail that gives the sample with no narrow rounding, where the whole of K does not."""
+    sample, evidence = account.sample, account.evidence
+    if sample.variety(sample.usable) >= VARIED:
+        return None
+    output = evidence.output
+    if account.setup.out_dtype is None and output.cells.format == FLOAT32:
+        output = replace(output, format=FLOAT32)
+    strict = replace(sample.window, output=output, rounding=Rounding())
+    for tail in tails(evidence.product.k) if strict.suspect.any() else ():
+        if not strict.misses(tail.of(sample.product).exact(ALL, ALL)).any():
+            return tail
+    return None
 
 
-def _tolerance(rounding: Rounding, noise: Noise, seen: Observed) -> Tolerance:
-    """Twice the bound, since the golden is often summed and stored in the same precision."""
-    problem, format = rounding.problem, rounding.output.format
-    if format.is_integer:
-        return Tolerance(0, float(np.ceil(2 * noise.bound.max())))
-    # The part of the bound that follows the result is relative, and the rest is absolute.
-    sizes = np.nan_to_num(np.abs(problem.expected), copy=False, posinf=0)
-    top = np.unravel_index(sizes.argmax(), sizes.shape)
-    rate = noise.bound[top] / sizes[top] * 0.7 if sizes[top] else 0.0
-    rest = np.max(noise.bound - rate * sizes) + float(ulp(0.0, format))
-    rest += 0 if seen.slack is None else seen.slack.max() / 2
-    return Tolerance(_round_up(2 * rate + 2.0**-format.fraction_bits), _round_up(2 * rest))
-
-
-def _round_up(value: float) -> float:
-    """To two significant digits."""
-    unit = 10.0 ** (np.floor(np.log10(value)) - 1)
-    return float(f"{np.ceil(value / unit) * unit:.2g}")
+def _is_as_stated(account: Account) -> bool:
+    """Whether the kernel states narrow sums, and some order of them gives each sampled output."""
+    sample = account.sample
+    outputs = [values for way in account.ways for values in sample.outputs(way, _LEAST_OUTPUTS)]
+    if account.assumed or not outputs:
+        return False
+    return bool((sample.window.actual == np.array(outputs)).any(axis=0)[sample.usable].all())

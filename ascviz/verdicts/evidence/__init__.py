@@ -6,21 +6,26 @@ Nothing here holds a float64 copy of a whole matrix. Each part is computed when 
 from .evidence import Evidence
 from .output import Output
 from .product import ALL, Epilogue, Index, Product, crossing, spread
-from .rounding import Rounding
-from .tiles import Tile, name_cores
-from .window import Window
+from .rounding import FLOAT32, Rounding, unit_roundoff
+from .tiles import Tile, block_edges, name_cores, tile_edges
+from .window import Factor, Window
 
 __all__ = [
     "ALL",
+    "FLOAT32",
     "Epilogue",
     "Evidence",
+    "Factor",
     "Index",
     "Output",
     "Product",
     "Rounding",
     "Tile",
     "Window",
+    "block_edges",
     "crossing",
     "name_cores",
     "spread",
+    "tile_edges",
+    "unit_roundoff",
 ]

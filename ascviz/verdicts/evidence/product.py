@@ -1,7 +1,7 @@
 """What was asked of the device: rows of A, each times one of several Bs, then an epilogue."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, TypeAlias
 
@@ -73,6 +73,20 @@ class Product:
 
     def b_cols(self, cols: Index, index: int = 0) -> Array:
         return self.read_b(self.b[index][:, cols])
+
+    def part(self, rows: Index, cols: Index, index: int = 0) -> "Product":
+        """The product of some rows that all meet one B, and some of its columns."""
+        epilogue = self.epilogue
+        tables = {
+            name: table[index if len(table) > 1 else 0, cols][None]
+            for name in ("bias", "scale", "late_bias", "offset")
+            if (table := getattr(epilogue, name)) is not None
+        }
+        if epilogue.row_scale is not None:
+            tables["row_scale"] = epilogue.row_scale[rows]
+        a, b = self.a[rows], self.b[index][:, cols][None]
+        owners = np.zeros(len(a), int)
+        return replace(self, a=a, b=b, b_of_row=owners, epilogue=replace(epilogue, **tables))
 
     def groups(self, rows: Index) -> Iterator[tuple[int, Index]]:
         """Each B that these rows meet, and which of them meet it."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import groupby, pairwise
 
 import numpy as np
 
@@ -30,6 +30,22 @@ def name_cores(cores: tuple[int, ...]) -> str:
     if len(cores) > _NAMED_CORES:
         return f"{len(cores)} cores"
     return f"{'cores' if len(cores) > 1 else 'core'} {', '.join(map(str, cores))}"
+
+
+def block_edges(schedule: Schedule) -> tuple[list[int], ...]:
+    """Where the per-core blocks start and stop, along M and along N."""
+    blocks = schedule.blocks
+    tops, lefts = {x.rows.start for x in blocks}, {x.cols.start for x in blocks}
+    return sorted({0, *tops, schedule.m}), sorted({0, *lefts, schedule.n})
+
+
+def tile_edges(schedule: Schedule) -> tuple[list[int], ...]:
+    """The same for the tiles, which start afresh in each block."""
+    sizes = schedule.tile or (schedule.m, schedule.n)
+    return tuple(
+        [*(x for start, stop in pairwise(edges) for x in range(start, stop, size)), edges[-1]]
+        for edges, size in zip(block_edges(schedule), sizes, strict=True)
+    )
 
 
 def marked_tiles(marks: Array, schedule: Schedule | None) -> tuple[Tile, ...]:

@@ -22,7 +22,7 @@ _SCALE_TRUNCATION = 2.0**-10
 _ACTIVATION_ROUNDINGS = 4
 _ACTIVATION_ERROR = 2.0**-20
 # 1 + erf(x) and its kind cancel, and so err in proportion to x, until they level off here.
-_LEVELS_OFF = 4.0
+_LEVELS_OFF = 6.0
 # A fault moves its rounding errors too, by at most this share of what it changes.
 _MOVED_ROUNDING = 1e-3
 
@@ -174,6 +174,18 @@ class Window:
             score = np.where(self.excess > 0, self.excess / self.margin, 0)
         return np.where(self.present, score, np.nan)
 
+    @property
+    def rate(self) -> float:
+        """The part of `margin` that follows the result, as a share of it."""
+        product, rounding, epilogue = self.product, self.rounding, self.product.epilogue
+        rate = rounding.narrow_rate(product.k)
+        if not product.dtype.is_integer:
+            rate += rounding.wide_rate(product.k)
+        steps = 0 if epilogue.bias is None else 1
+        if epilogue.activation is not None:
+            steps += _ACTIVATION_ROUNDINGS + 1
+        return float(rate * RESULT_WEIGHT**0.5 + self._scaling_rate + steps * self._step)
+
     def misses(self, predicted: Array) -> Array:
         """Where an unrounded prediction of the output cannot give what was seen."""
         with np.errstate(all="ignore"):
@@ -202,24 +214,28 @@ class Window:
         format = self.output.format
         return unit_roundoff(format if self.rounding.stepwise and format in HALVES else FLOAT32)
 
-    def _epilogue_margin(self) -> Array | float:
-        product, format = self.product, self.output.format
-        epilogue, step = product.epilogue, self._step
+    @property
+    def _scaling_rate(self) -> float:
+        """The relative error of all that happens to a sum up to the late bias."""
+        epilogue, format = self.product.epilogue, self.output.format
         scales = sum(x is not None for x in (epilogue.scale, epilogue.row_scale))
-        rate = 2 * scales * step
-        if epilogue.late_bias is not None:
-            rate += step
+        # A scale may be rounded before its product is.
+        rate = (2 * scales + (epilogue.late_bias is not None)) * self._step
         if epilogue.scale is not None and self.rounding.stepwise and format.bits < 32:
             rate += _SCALE_TRUNCATION
-        if product.dtype.is_integer and (scales or not format.is_integer):
+        if self.product.dtype.is_integer and (scales or not format.is_integer):
             rate += unit_roundoff(FLOAT32)
-        margin = rate * self._gain * np.abs(_finite(self.sums)) if rate else 0.0
-        if epilogue.bias is not None and step > unit_roundoff(FLOAT32):
+        return rate
+
+    def _epilogue_margin(self) -> Array | float:
+        product, rate = self.product, self._scaling_rate
+        margin = rate * np.abs(_finite(self.sums)) if rate else 0.0
+        is_float = not product.dtype.is_integer
+        if product.epilogue.bias is not None and is_float and self._step > unit_roundoff(FLOAT32):
             # The bias may be added to a product that has already been converted.
             bare = self.sums - product.bias_at(self.rows, self.cols)
-            if not product.dtype.is_integer:
-                margin = margin + step * self._gain * np.abs(_finite(bare))
-        return margin
+            margin = margin + self._step * np.abs(_finite(bare))
+        return margin * self._gain
 
     def _activated(self, margin: Array) -> Array:
         """A margin on the activation's argument, as one on its value."""
@@ -233,9 +249,7 @@ class Window:
             for shift in (-margin, margin)
         ]
         own = (_ACTIVATION_ROUNDINGS * step + _ACTIVATION_ERROR) * np.abs(self._finite_exact)
-        own += (step + _ACTIVATION_ERROR) * np.where(sizes < 2 * _LEVELS_OFF, sizes, 0).clip(
-            max=_LEVELS_OFF
-        )
+        own += (step + _ACTIVATION_ERROR) * np.where(sizes < _LEVELS_OFF, sizes, 0)
         return _finite(np.fmax(*moves)) + own
 
     def _may_overflow(self) -> Array:

@@ -1,0 +1,184 @@
+"""Sums that were rounded to a 16-bit type on the way, recognised by simulating them.
+
+It is not enough that the errors lie under such a sum's bound, which would hide real faults.
+They must look like its errors: as large, as evenly spread, and with as little pattern.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ...hardware import FRACTAL, Array, ulp
+from ..compare import HALVES
+from ..evidence import Evidence, Rounding, spread
+from .sample import RUN, Sample
+from .setup import NarrowSum, Setup
+
+# Outputs that differ, below which a match or a statistic could be chance.
+VARIED = 8
+_ORDERS = 4
+# How much larger than simulated the errors may be: always, and by chance in one output.
+_LARGER, _CHANCE = 1.15, 3.0
+# A row, column or cell is spared if it has under a third of its due errors, and nine are due.
+_SPARED, _DUE = 1 / 3, 9
+_MOST_SPARED = 0.1
+_MORE_PATTERN = 1.5
+# Rounding a slice through float32 changes a few outputs.
+_REPRODUCED = 0.9
+# Errors above this share of a sum's size, that no narrow sum gives, are another fault's.
+_GROSS = 0.25
+# Results this far under their size come from a cancellation, which leaves trailing zeros.
+_CANCELLED = 1 / 16
+_EVEN_SHARE, _LEAST_CANCELLED = 0.8, 32
+
+
+@dataclass(frozen=True)
+class Match:
+    """A narrow sum that accounts for the sampled suspects, of which `variety` differ."""
+
+    way: NarrowSum
+    variety: int
+    bit_for_bit: bool
+
+    def detail(self, k: int) -> str:
+        way = self.way
+        if not self.bit_for_bit:
+            return f"the sums were rounded to {way.format} about {way.steps(k):,} times on the way"
+        step = "product" if way.length == 1 else f"{way.length:,} K indices"
+        return f"the running sum was rounded to {way.format} after every {step}"
+
+
+def with_narrow_sum(rounding: Rounding, way: NarrowSum, k: int) -> Rounding:
+    return replace(rounding, narrow=way.format, steps=way.steps(k), widening=None)
+
+
+def allowed_sum(sample: Sample, ways: list[NarrowSum]) -> NarrowSum | None:
+    """The mildest of `ways` whose errors the output's resemble, away from any gross ones."""
+    if not ways:
+        return None
+    k, window = sample.product.k, sample.window
+    loosest = sample.under(with_narrow_sum(window.rounding, ways[-1], k))
+    gross = loosest.suspect
+    if sample.variety(sample.usable) < VARIED or gross.mean() > _MOST_SPARED:
+        # Errors that do not cancel pass the statistical bound, but not the simulated one.
+        errors = np.abs([x - window.exact for way in ways[-2:] for x in sample.outputs(way)])
+        gross = gross & ~(window.excess <= _CHANCE * errors.max(axis=0))
+    calm = sample.usable & (sample.per_cell(gross) == 0)
+    if not (calm & window.suspect).any():
+        return None
+    return next((way for way in ways if _resembles(sample, way, calm)), None)
+
+
+def never_rounds(sample: Sample, ways: list[NarrowSum]) -> bool:
+    """Whether each of these sums is exact all the way, as on ones."""
+    for way in reversed(ways):
+        slices = sample.slices(way.length)
+        for sums in (slices, np.cumsum(slices, axis=0), np.cumsum(slices[::-1], axis=0)):
+            if (sums.astype(way.format.dtype).astype(float) != sums).any():
+                return False
+    return bool(ways)
+
+
+def reproducing_sum(wide: Sample, setup: Setup) -> Match | None:
+    """A narrow sum in K order that gives the very bits of suspects and of ordinary outputs.
+
+    One that the kernel allows wins a tie.
+    """
+    evidence = wide.evidence
+    if evidence.format not in HALVES or evidence.product.dtype.is_integer:
+        return None
+    if np.count_nonzero(wide.usable) < VARIED:
+        return None
+    suspects = Sample.of_suspects(evidence, VARIED // 2)
+    rows = np.union1d(suspects.rows, spread(wide.rows, VARIED))
+    cols = np.union1d(suspects.cols, spread(wide.cols, 2 * VARIED**2 // len(rows)))
+    sample = Sample(evidence, rows, cols)
+    window = sample.window
+    beyond, is_moderate = window.suspect & sample.usable, window.excess < _GROSS * window.size
+    best, least = None, _REPRODUCED
+    for way in (*setup.narrow_sums(evidence.format), *_every_way(evidence, setup)):
+        same = evidence.output.excess(window.seen, sample.outputs(way)[0]) == 0
+        counted, variety = sample.usable & (same | is_moderate), sample.variety(same & beyond)
+        if variety >= VARIED or (variety and same[beyond].all()):
+            share = min(same[counted].mean(), same[counted & beyond].mean())
+            if share > least:
+                best, least = Match(way, variety, bit_for_bit=True), share
+    return best
+
+
+def resembling_sum(sample: Sample, setup: Setup) -> Match | None:
+    """Narrow adds in an unknown order, known by the trailing zeros that they leave."""
+    evidence, window = sample.evidence, sample.window
+    if evidence.format not in HALVES or sample.product.epilogue.activation:
+        return None
+    values = window.seen.values
+    cancelled = sample.usable & (values != 0) & (np.abs(values) < _CANCELLED * window.size)
+    is_even = (values / ulp(values, evidence.format))[cancelled] % 2 == 0
+    if sample.variety(cancelled) < _LEAST_CANCELLED or is_even.mean() < _EVEN_SHARE:
+        return None
+    ways = (way for way in _every_way(evidence, setup) if way.atomic and way.length > 1)
+    way = next((way for way in ways if _resembles(sample, way, sample.usable)), None)
+    return way and Match(way, sample.variety(sample.usable), bit_for_bit=False)
+
+
+def _every_way(evidence: Evidence, setup: Setup) -> Iterator[NarrowSum]:
+    """The steps in which kernels walk K, the longest first, in each type that the output holds."""
+    k, tiling = evidence.product.k, setup.launch.kernel.tiling
+    lengths = {FRACTAL << doublings for doublings in range(k.bit_length())}
+    lengths |= {tiling.base_k} if tiling else set()
+    for length in sorted((x for x in lengths if 1 < x < k), reverse=True):
+        for format in HALVES[HALVES.index(evidence.format) :]:
+            yield from (NarrowSum(format, length, atomic) for atomic in (False, True))
+    yield NarrowSum(evidence.format, 1, True)
+
+
+def _resembles(sample: Sample, way: NarrowSum, calm: Array) -> bool:
+    window = sample.window
+
+    def errors(values: Array) -> Array:
+        relative = (values - window.exact) / window.size
+        return np.where(calm & np.isfinite(relative), relative, 0)
+
+    outputs = sample.outputs(way, _ORDERS)
+    seen, simulated = errors(window.actual), [errors(x) for x in outputs]
+    leeway = _LARGER + _CHANCE / math.sqrt(sample.variety(calm))
+    if np.linalg.norm(seen) > leeway * max(np.linalg.norm(x) for x in simulated):
+        return False
+    suspects = window.suspect & calm
+    moved = np.array([calm & _is_beyond(sample, values) for values in outputs])
+    if moved.any(axis=0)[suspects].mean() < 0.5 or _spares(sample, suspects, moved):
+        return False
+    # A lost stretch of K, a stray bias and a wrong scale all leave errors of low rank.
+    return all(
+        _pattern(seen * signs) <= _MORE_PATTERN * max(_pattern(x * signs) for x in simulated)
+        for signs in (1, np.sign(np.nan_to_num(window.exact)))
+    )
+
+
+def _is_beyond(sample: Sample, values: Array) -> Array:
+    """Where these outputs would be suspect."""
+    window = sample.window
+    excess = sample.evidence.output.excess(replace(window.seen, values=values), window.exact)
+    return np.asarray(excess > window.margin)
+
+
+def _spares(sample: Sample, suspects: Array, moved: Array) -> bool:
+    """Whether parts of C lack the errors that every order would leave there."""
+    totals = (np.sum, lambda x: x.sum(axis=0), lambda x: x.sum(axis=1), sample.per_cell)
+    for total in totals:
+        due = np.min([total(each) for each in moved], axis=0)
+        spared = (total(suspects) < _SPARED * due) & (due >= _DUE)
+        if np.count_nonzero(spared) > _MOST_SPARED * np.count_nonzero(due >= _DUE):
+            return True
+    return False
+
+
+def _pattern(errors: Array) -> float:
+    """The share of the errors' energy in their strongest product of a row and a column."""
+    if min(errors.shape) < RUN:
+        side = math.isqrt(errors.size)
+        errors = errors.ravel()[: side * (errors.size // side)].reshape(side, -1)
+    energies = np.linalg.svd(errors, compute_uv=False) ** 2
+    return float(energies[0] / energies.sum()) if energies[0] else 0.0
