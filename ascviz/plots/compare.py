@@ -10,7 +10,7 @@ from ..render.model import Axis, Boxes, Heatmap, Layer, Panel, Picture, Points, 
 from ..render.style import FAINT, INK, MUTED, ORANGE, RED, SKY, YELLOW, Style
 from ..schedule import Schedule
 from ..verdicts.compare import RELATIVE_EPSILON, Comparison
-from ..verdicts.diagnose.grid import Grid
+from ..verdicts.evidence import block_edges, tile_edges
 from .dispatch import picture
 
 MEASURES = {
@@ -94,11 +94,11 @@ def tile_grid(shape: tuple[int, ...], schedule: Schedule | None) -> list[Rules]:
     if schedule is None:
         down, across = (range(FRACTAL, size, FRACTAL) for size in shape)
         return [Rules(across, down, Style(MUTED, "16 x 16 fractal", alpha=0.35, width=1))]
-    grid = Grid((schedule.m, schedule.n), schedule)
+    edges = tile_edges(schedule), block_edges(schedule)
     looks = Style(MUTED, "tile", width=1, dashed=True), Style(INK, "a core's block", width=1)
     return [
         Rules(across[1:-1], down[1:-1], look)
-        for (down, across), look in zip((grid.tile_edges, grid.block_edges), looks, strict=True)
+        for (down, across), look in zip(edges, looks, strict=True)
     ]
 
 

@@ -10,7 +10,7 @@ from ..plots.compare import MEASURES
 from ..render.model import POOLS
 from ..schedule import Schedule
 from ..verdicts.compare import STANDARDS, Comparison, compare
-from ..verdicts.diagnose.diagnosis import name_cores
+from ..verdicts.evidence import name_cores
 from . import controls
 from .calls import Call, Expression, Given
 from .compare_files import FileInput, tiling_call

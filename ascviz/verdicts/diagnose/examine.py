@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from ...wording import counted
-from ..compare import Stored, limit_notes
+from ..compare import Stored
+from ..compare.comparison import limit_notes
 from ..evidence import Product
 from .diagnosis import Diagnosis
 from .setup import Setup
