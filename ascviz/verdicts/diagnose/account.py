@@ -24,6 +24,7 @@ from .widening import widened
 _TELLTALE_VALUES = 3
 # Truncation must clear this share of the suspects, and spoil no more than the rest.
 _CLEARED = 0.95
+_MISCOUNT = 2.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,8 +62,11 @@ class Account:
         words = f"sums rounded to {way.format} about {way.steps(k):,} times"
         words += ", by atomic adds" if way.atomic else ", in the accumulator"
         is_stated = self.setup.stated(self.evidence.format).narrow is not None
-        rounding = with_narrow_sum(self.evidence.rounding, way, k)
-        return _alike_errors(self.under("" if is_stated else words, [way], rounding=rounding))
+        # The size of the errors gives the count of slices only roughly.
+        allowed = self.setup.narrow_sums(self.evidence.format)
+        ways = [way, *(x for x in allowed if way.length > x.length >= way.length / _MISCOUNT)]
+        rounding = with_narrow_sum(self.evidence.rounding, ways[-1], k)
+        return _alike_errors(self.under("" if is_stated else words, ways, rounding=rounding))
 
 
 def stated_account(product: Product, cells: Stored, setup: Setup) -> Account:

@@ -151,8 +151,7 @@ class Diagnosis(Verdict):
     def summary(self) -> str:
         label = self.verdict.capitalize() + (f" ({self.cause})" if self.cause else "")
         sentences = [f"{label}: {self.detail}."]
-        if others := dict.fromkeys(x.cause for x in self.explanations[1:] if x.cause != self.cause):
-            sentences.append(f"Also found: {', '.join(others)}.")
+        sentences += [f"Also ({x.cause}): {x.detail}." for x in self._headlines[1:]]
         if self.tiles:
             count = np.count_nonzero(self.evidence.suspect)
             sentences.append(f"Suspect: {count:,} of {self.due:,} outputs, {self._where}.")
@@ -207,6 +206,14 @@ class Diagnosis(Verdict):
             return best_orders(self.evidence, self.setup)
 
     @property
+    def _headlines(self) -> list[causes.Cause]:
+        """The widest explanation under each cause."""
+        firsts: dict[str, causes.Cause] = {}
+        for found in self.explanations:
+            firsts.setdefault(found.cause, found)
+        return list(firsts.values())
+
+    @property
     def _where(self) -> str:
         rows, cols = (np.flatnonzero(self.evidence.suspect.any(axis)) for axis in (1, 0))
         cores = f" on {name_cores(self.cores)}" if self.cores else ""
@@ -220,7 +227,7 @@ class Diagnosis(Verdict):
 
     def _cause_line(self, found: causes.Cause) -> str:
         line = f"{found.cause} accounts for {found.reproduced:.0%} of the suspects"
-        return line if found.detail in self.detail else f"{line}: {found.detail}"
+        return line if found in self._headlines else f"{line}: {found.detail}"
 
     def _order_lines(self) -> list[str]:
         if self.order is None:

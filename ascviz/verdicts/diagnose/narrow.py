@@ -119,8 +119,12 @@ def resembling_sum(sample: Sample, setup: Setup) -> Match | None:
     if sample.variety(cancelled) < _LEAST_CANCELLED or is_even.mean() < _EVEN_SHARE:
         return None
     ways = (way for way in _every_way(evidence, setup) if way.atomic and way.length > 1)
+    ways = (way for way in ways if way.format == evidence.format)
     way = next((way for way in ways if _resembles(sample, way, sample.usable)), None)
-    return way and Match(way, sample.variety(sample.usable), bit_for_bit=False)
+    allowed = setup.narrow_sums(evidence.format)
+    if way is None or (allowed and allowed[-1].length <= way.length):
+        return None
+    return Match(way, sample.variety(sample.usable), bit_for_bit=False)
 
 
 def _every_way(evidence: Evidence, setup: Setup) -> Iterator[NarrowSum]:
@@ -147,8 +151,10 @@ def _resembles(sample: Sample, way: NarrowSum, calm: Array) -> bool:
     if np.linalg.norm(seen) > leeway * max(np.linalg.norm(x) for x in simulated):
         return False
     suspects = window.suspect & calm
-    moved = np.array([calm & _is_beyond(sample, values) for values in outputs])
-    if moved.any(axis=0)[suspects].mean() < 0.5 or _spares(sample, suspects, moved):
+    excesses = np.array([_excess(sample, values) for values in outputs])
+    if (excesses > 0).any(axis=0)[suspects].mean() < 0.5:
+        return False
+    if _spares(sample, suspects, calm & (excesses > window.margin)):
         return False
     # A lost stretch of K, a stray bias and a wrong scale all leave errors of low rank.
     return all(
@@ -157,11 +163,10 @@ def _resembles(sample: Sample, way: NarrowSum, calm: Array) -> bool:
     )
 
 
-def _is_beyond(sample: Sample, values: Array) -> Array:
-    """Where these outputs would be suspect."""
+def _excess(sample: Sample, values: Array) -> Array:
+    """The window's `excess`, had these been the outputs."""
     window = sample.window
-    excess = sample.evidence.output.excess(replace(window.seen, values=values), window.exact)
-    return np.asarray(excess > window.margin)
+    return sample.evidence.output.excess(replace(window.seen, values=values), window.exact)
 
 
 def _spares(sample: Sample, suspects: Array, moved: Array) -> bool:

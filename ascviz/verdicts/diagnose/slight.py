@@ -20,11 +20,15 @@ _DIRECTIONS = {
     "toward_zero": "truncated",
 }
 _OPERANDS = {"the inputs were": "ab", "A was": "a", "B was": "b"}
-_K_STEPS = 2, 4, 8, FRACTAL, 32, 64, 128
+_K_STEPS = 1, 2, 4, 8, FRACTAL, 32, 64, 128
 
+# An error of this many bounds is not reproduced by chance.
+_CLEAR = 20
 _LEAST_OUTPUTS = 32
 # Errors of more bounds than this, with or without the fault, are another fault's.
 _GROSS = 3
+# A variant must leave no such error in this share of the outputs that it changes.
+_LEAST_FITTED = 0.75
 # The errors must hold the pattern once, give or take this, and by this many standard errors.
 _SLOPE_TOLERANCE = 0.3
 _SIGNIFICANCE = 7
@@ -68,9 +72,9 @@ def narrowings(product: Product, setup: Setup) -> Iterator[Variant]:
         yield narrowed("subnormal inputs were flushed to zero", partial(_flushed, given))
 
 
-def tails(k: int) -> Iterator[Variant]:
+def tails(k: int, least_step: int = 1) -> Iterator[Variant]:
     """The last K index dropped, or the last step of each usual size."""
-    for stop in sorted({(k - 1) // step * step for step in (1, *_K_STEPS)} - {0}):
+    for stop in sorted({(k - 1) // step * step for step in _K_STEPS if step >= least_step} - {0}):
         detail = f"the last {k - stop:,} of {k:,} K indices were dropped"
         yield Variant("k-tail", detail, partial(_without, slice(stop, None)))
 
@@ -87,6 +91,17 @@ def slips(sample: Sample) -> Iterator[Variant]:
     a, b = product.a_rows(ALL), product.b_cols(ALL)
     lost = int(np.argmin(np.nan_to_num(np.sum(a.T * (b @ weights.T), axis=1))))
     yield Variant("k-chunk", f"K index {lost:,} was left out", partial(_without, [lost]))
+
+
+def reproducing(sample: Sample, variants: Iterator[Variant]) -> Variant | None:
+    """A variant that takes away nearly all of every error. That needs only a few outputs."""
+    window = sample.window
+    if not (window.suspect & (window.excess > _CLEAR * window.bound)).any():
+        return None
+    for variant in variants:
+        if not window.misses(variant.of(sample.product).exact(ALL, ALL)).any():
+            return variant
+    return None
 
 
 def followed(sample: Sample, variants: Iterator[Variant], ways: list[NarrowSum]) -> Variant | None:
@@ -118,6 +133,8 @@ def followed(sample: Sample, variants: Iterator[Variant], ways: list[NarrowSum])
         change = in_bounds(predicted)
         misfit = _misfit(seen - change)
         if misfit >= _CLEARLY_LESS * least:
+            continue
+        if np.mean(np.abs(seen - change)[change != 0] < _GROSS) < _LEAST_FITTED:
             continue
         near = np.minimum(np.abs(seen), np.abs(seen - change)) < _GROSS
         if np.count_nonzero(near) >= _LEAST_OUTPUTS and _holds(

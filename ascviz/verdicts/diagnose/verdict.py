@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from ...hardware import Array
+from ...hardware import FRACTAL, Array
 from ...wording import counted, first_few
 from ..causes import ADVICE, Cause, explain
 from ..compare import Stored
@@ -15,8 +15,10 @@ from .narrow import VARIED, Match, reproducing_sum, resembling_sum, with_narrow_
 from .orders import leans_inward
 from .scan import gathered
 from .setup import Setup
-from .slight import Variant, followed, narrowings, slips, tails
+from .slight import Variant, followed, narrowings, reproducing, slips, tails
 
+# The share of the suspects that a cause must account for.
+_ENOUGH = 0.9
 # So few outputs, this little past the bound, may be its tail.
 _FEW, _MARGINAL = 2, 1.25
 # Fewer outputs than this cannot show how often their sums were rounded.
@@ -91,19 +93,17 @@ def _narrow_match(stated: Account, account: Account) -> Match | None:
 def _fault(account: Account) -> Ruling:
     evidence, sample, setup = account.evidence, account.sample, account.setup
     findings = explain(evidence)
-    loosest = _loosest(account)
-    if not findings.causes and loosest and sample.under(loosest).suspect.any():
-        # A fault all over C leaves no sound outputs to show that there is more rounding too.
-        looser = explain(replace(evidence, rounding=loosest))
-        findings = looser if looser.causes else findings
     if findings.causes:
         causes = findings.causes
         return Ruling("fault", causes[0].detail, account, evidence.suspect, causes, findings.notes)
-    if variant := followed(sample, slips(sample), account.ways):
-        return _slight_fault(account, variant)
+    narrower = (x for x in narrowings(evidence.product, setup) if not x.allowed)
+    if variant := reproducing(sample, narrower) or followed(sample, slips(sample), account.ways):
+        ruling = _slight_fault(account, variant)
+        if ruling.causes[0].reproduced >= _ENOUGH:
+            return ruling
     if match := resembling_sum(sample, setup):
         return _narrow_accumulator(account, match)
-    if doubt := _excuse(account, loosest):
+    if doubt := _excuse(account):
         return _ruled("inconclusive", doubt, account)
     size = "beyond any rounding"
     if account.scan.worst < np.inf:
@@ -158,9 +158,9 @@ def _own_fault(cause: str, detail: str, account: Account, suspect: Array, faulty
     return Ruling("fault", detail, account, suspect, causes, notes)
 
 
-def _excuse(account: Account, loosest: Rounding | None) -> str | None:
+def _excuse(account: Account) -> str | None:
     """Why suspects that have no cause still cannot be called a fault."""
-    found, sample = account.scan, account.sample
+    found, sample, loosest = account.scan, account.sample, _loosest(account)
     if found.worst < _MARGINAL and found.suspects <= _FEW:
         return f"an error is {found.worst:.2f} times the bound on rounding, too near it to tell"
     if loosest and found.present < _LEAST_OUTPUTS and not sample.under(loosest).suspect.any():
@@ -213,7 +213,9 @@ def _tail_that_fits(account: Account) -> Variant | None:
     if account.setup.out_dtype is None and output.cells.format == FLOAT32:
         output = replace(output, format=FLOAT32)
     strict = replace(sample.window, output=output, rounding=Rounding())
-    for tail in tails(evidence.product.k) if strict.suspect.any() else ():
+    # Among many short tails, one would match a coarse output by chance.
+    step = 1 if output.format == FLOAT32 else FRACTAL
+    for tail in tails(evidence.product.k, step) if strict.suspect.any() else ():
         if not strict.misses(tail.of(sample.product).exact(ALL, ALL)).any():
             return tail
     return None

@@ -33,7 +33,7 @@ def widened(evidence: Evidence, ways: list[NarrowSum]) -> Rounding | None:
     errors = _float32_errors(sample.slices(1))
     for way in ways:
         slices = sample.slices(way.length)
-        for arrival in (slices, slices[::-1]):
+        for arrival in (slices, slices[::-1], np.random.default_rng(0).permutation(slices)):
             errors = np.fmax(errors, _largest_drift(arrival, way))
     needs = np.where(sample.usable & (window.sum_margin > 0), errors / window.sum_margin, 0)
     needs = _MARGIN * needs.max(axis=1)
