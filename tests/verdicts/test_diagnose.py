@@ -35,7 +35,7 @@ def test_generated_correct_outputs_are_rounding(seed):
     result = diagnose(case)
     with np.errstate(over="ignore"):
         golden = np.float64(result.expected.astype(case.out))
-    assert np.allclose(result.actual, golden, *vars(result.tolerance).values(), equal_nan=True)
+    assert np.allclose(result.actual, golden, result.tolerance.rtol, result.row_atol, True)
     assert (result.verdict, result.cause, result.suspect.any()) == ("rounding", None, False)
 
 

@@ -12,9 +12,9 @@ import numpy as np
 from ...hardware import Format, cast, to_float64
 from ..compare import HALVES, Stored, holds
 from ..evidence import Evidence, Output, Product
-from .narrow import VARIED, allowed_sum, never_rounds, with_narrow_sum
+from .narrow import allowed_sum, never_rounds, with_narrow_sum
 from .orders import truncating_adder
-from .sample import Sample
+from .sample import VARIED, Sample
 from .scan import Scan, scan
 from .setup import NarrowSum, Setup, drift_of
 from .slight import followed, narrowings

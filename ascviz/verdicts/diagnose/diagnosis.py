@@ -20,7 +20,11 @@ from .setup import Setup
 from .tolerance import Tolerance
 
 CAUSES = ("narrow-accumulator", "narrowed-inputs", *causes.CAUSES)
-_OUTCOMES: dict[str, Outcome] = {"rounding": "pass", "fault": "fail", "inconclusive": "inconclusive"}
+_OUTCOMES: dict[str, Outcome] = {
+    "rounding": "pass",
+    "fault": "fail",
+    "inconclusive": "inconclusive",
+}
 _LISTED = 5
 
 

@@ -13,11 +13,9 @@ import numpy as np
 from ...hardware import FRACTAL, Array, ulp
 from ..compare import HALVES
 from ..evidence import Evidence, Rounding, spread
-from .sample import RUN, Sample
+from .sample import RUN, VARIED, Sample
 from .setup import NarrowSum, Setup
 
-# Outputs that differ, below which a match or a statistic could be chance.
-VARIED = 8
 _ORDERS = 4
 # How much larger than simulated the errors may be: always, and by chance in one output.
 _LARGER, _CHANCE = 1.15, 3.0
@@ -97,14 +95,16 @@ def reproducing_sum(wide: Sample, setup: Setup) -> Match | None:
     sample = Sample(evidence, rows, cols)
     window = sample.window
     beyond, is_moderate = window.suspect & sample.usable, window.excess < _GROSS * window.size
-    best, least = None, _REPRODUCED
+    best, least, needed = None, _REPRODUCED, np.clip(sample.variety(sample.usable), 1, VARIED)
     for way in (*setup.narrow_sums(evidence.format), *_every_way(evidence, setup)):
-        same = evidence.output.excess(window.seen, sample.outputs(way)[0]) == 0
-        counted, variety = sample.usable & (same | is_moderate), sample.variety(same & beyond)
-        if variety >= VARIED or (variety and same[beyond].all()):
-            share = min(same[counted].mean(), same[counted & beyond].mean())
-            if share > least:
-                best, least = Match(way, variety, bit_for_bit=True), share
+        outputs = sample.outputs(way)[0]
+        same = evidence.output.excess(window.seen, outputs) == 0
+        # Outputs that are only the exact result, rounded, would match any way.
+        telling = beyond | (_excess(sample, outputs) > window.margin)
+        telling &= sample.usable & (same | is_moderate)
+        variety = sample.variety(same & beyond)
+        if variety >= needed and same[telling].mean() > least:
+            best, least = Match(way, variety, bit_for_bit=True), same[telling].mean()
     return best
 
 
@@ -154,13 +154,23 @@ def _resembles(sample: Sample, way: NarrowSum, calm: Array) -> bool:
     excesses = np.array([_excess(sample, values) for values in outputs])
     if (excesses > 0).any(axis=0)[suspects].mean() < 0.5:
         return False
-    if _spares(sample, suspects, calm & (excesses > window.margin)):
+    moved = calm & (excesses > window.margin)
+    if _spares(sample, suspects, moved):
         return False
-    # A lost stretch of K, a stray bias and a wrong scale all leave errors of low rank.
-    return all(
-        _pattern(seen * signs) <= _MORE_PATTERN * max(_pattern(x * signs) for x in simulated)
-        for signs in (1, np.sign(np.nan_to_num(window.exact)))
-    )
+    # A lost stretch of K, a stray bias and a wrong scale leave errors of one sign, or of low rank.
+    chance = _CHANCE / math.sqrt(sample.variety(suspects))
+    for signs in (1, np.sign(np.nan_to_num(window.exact))):
+        leans = (_lean((x * signs)[marks]) for x, marks in zip(simulated, moved, strict=True))
+        if _lean((seen * signs)[suspects]) > max(leans) + chance:
+            return False
+        if _pattern(seen * signs) > _MORE_PATTERN * max(_pattern(x * signs) for x in simulated):
+            return False
+    return True
+
+
+def _lean(errors: Array) -> float:
+    """0 for errors of either sign alike, and 1 for those of one sign."""
+    return float(abs(np.sign(errors).sum()) / max(len(errors), 1))
 
 
 def _excess(sample: Sample, values: Array) -> Array:

@@ -12,6 +12,7 @@ from ...wording import counted
 from ..compare import HALVES
 from ..evidence import ALL, FLOAT32, Evidence, spread, unit_roundoff
 from .sample import Sample
+from .scan import gathered
 from .setup import Setup
 
 _SPLITS = 2, 3, 4, 5, 6, 8, 10, 12, 16, 20, 24, 32
@@ -24,6 +25,8 @@ _LISTED = 5
 _TELLING = 8
 # Truncation leaves more than this share of the errors toward zero.
 _INWARD = 0.65
+# No known matrix unit that truncates takes in fewer products at once.
+_SMALLEST_GROUP = 4
 
 
 @dataclass(frozen=True)
@@ -62,13 +65,22 @@ class _Candidate:
 
 def best_orders(evidence: Evidence, setup: Setup) -> tuple[tuple[Order, ...], bool]:
     """Orders by the share of sampled outputs that they reproduce, and if the first stands out."""
+    if evidence.product.dtype.is_integer:
+        return (), False
     wide = Sample.of(evidence)
-    if evidence.product.dtype.is_integer or not (sample := _telling(wide)):
+    if np.count_nonzero(wide.window.excess) < _SIDE**2:
+        # A coarse output shows the order in only a few places, which have to be sought.
+        inexact = gathered(evidence, lambda window: window.excess > 0, False)
+        if inexact.any():
+            wide = Sample.of_suspects(replace(evidence, suspect=inexact), _SIDE**2 // 4)
+    if not (sample := _telling(wide)):
         return (), False
     orders = _tried(sample, setup, _candidates(wide, setup))
     if orders[0].matched < 1:
         # Each core shifts K by its own amount, so shifts are sought in one fractal: the last.
-        rows, cols = (np.arange(x[-1] // FRACTAL * FRACTAL, x[-1] + 1) for x in (wide.rows, wide.cols))
+        rows, cols = (
+            np.arange(x[-1] // FRACTAL * FRACTAL, x[-1] + 1) for x in (wide.rows, wide.cols)
+        )
         owners = evidence.product.b_of_row
         local = Sample(evidence, rows[owners[rows] == owners[rows[-1]]], cols)
         shifted = _tried(local, setup, _shifts(setup.launch.adder, evidence.product.k))
@@ -77,10 +89,15 @@ def best_orders(evidence: Evidence, setup: Setup) -> tuple[tuple[Order, ...], bo
     return tuple(orders[:_LISTED]), _stands_out(sample, orders, len(orders) // 2)
 
 
+def most_drift(k: int) -> float:
+    """The most that an adder loses by truncating, over a sum's size: a last place a rounding."""
+    return 2 * unit_roundoff(FLOAT32) * ceil_div(k, _SMALLEST_GROUP)
+
+
 def leans_inward(sample: Sample) -> bool:
     """Whether most errors are toward zero, and no larger than a truncating adder leaves them."""
     window = sample.window
-    most = 2 * unit_roundoff(FLOAT32) * sample.product.k * window.size
+    most = most_drift(sample.product.k) * window.size
     slight = sample.usable & (window.excess > 0) & (window.excess < most)
     if sample.product.dtype.is_integer or np.count_nonzero(slight) < _TELLING:
         return False
@@ -140,7 +157,10 @@ def _candidates(sample: Sample, setup: Setup) -> Iterator[_Candidate]:
 def _truncating_adders() -> list[Adder]:
     gpus = (x.for_inputs(FORMATS["float16"]) for x in PRESETS.values() if x.gpu)
     adders = [Adder(FLOAT32, x.group or 1, "toward_zero", x.align_bits) for x in gpus]
-    return [*dict.fromkeys(adders), *(Adder(FLOAT32, group, "toward_zero") for group in _GROUPS)]
+    return [
+        *dict.fromkeys(adders),
+        *(Adder(FLOAT32, group, "toward_zero") for group in _GROUPS[1:]),
+    ]
 
 
 def _shifts(adder: Adder, k: int) -> Iterator[_Candidate]:

@@ -12,10 +12,12 @@ from .setup import NarrowSum
 
 # Lines come in aligned runs, whose crossings are cells. A fault in a tile spoils whole cells.
 RUN = 8
+# Outputs that differ, below which a match or a statistic could be chance.
+VARIED = 8
 _MOST_OUTPUTS = 4096
 _LEAST_OUTPUTS = 256
 _MOST_PRODUCTS = 2**24
-_MOST_OPERAND = 2**19
+_MOST_OPERAND = 2**20
 _ANCHORS = 3
 
 

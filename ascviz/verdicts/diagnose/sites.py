@@ -163,9 +163,7 @@ def _walks(setup: Setup, position: str, core: int | None) -> Iterator[Walk]:
         plans += [(plans[0][0], depth) for depth in depths - {plans[0][1]}]
         plans.append((list(schedule.blocks), k))
     if setup.schedule is None:
-        plans.append(
-            ([Block(range(m), range(n), Partial(range(k), core=core or 0))], k)
-        )
+        plans.append(([Block(range(m), range(n), Partial(range(k), core=core or 0))], k))
     for tiles, depth in plans:
         visits = [
             (tile, [step for run in partial.runs for step in _steps(run, depth)], number == 0)

@@ -10,7 +10,7 @@ from ...hardware import FRACTAL, Array, Format, cast, to_float64
 from ...sim import Adder, hf32_rounding, rounded
 from ..compare import HALVES
 from ..evidence import ALL, FLOAT32, Product
-from .sample import Sample
+from .sample import VARIED, Sample
 from .setup import NarrowSum, Setup
 
 _HF32_WIDTHS = {11: "as on A2 and A3", 10: "as on the 950 or in float16"}
@@ -94,9 +94,10 @@ def slips(sample: Sample) -> Iterator[Variant]:
 
 
 def reproducing(sample: Sample, variants: Iterator[Variant]) -> Variant | None:
-    """A variant that takes away nearly all of every error. That needs only a few outputs."""
+    """A variant that leaves no suspect, where they are too many or too large for chance."""
     window = sample.window
-    if not (window.suspect & (window.excess > _CLEAR * window.bound)).any():
+    is_clear = (window.suspect & (window.excess > _CLEAR * window.bound)).any()
+    if window.rounding.narrow or not (is_clear or sample.variety(window.suspect) >= VARIED):
         return None
     for variant in variants:
         if not window.misses(variant.of(sample.product).exact(ALL, ALL)).any():

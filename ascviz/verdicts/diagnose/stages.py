@@ -47,7 +47,9 @@ def examine_dump(
     stages = [check.stage for check in checks]
     if outputs:
         last, wrong = dump[outputs[-1]], int(np.count_nonzero(result.suspect))
-        stages.append(Stage(last.position or "GM", last.name, outputs[-1], "C", wrong, result.present))
+        stages.append(
+            Stage(last.position or "GM", last.name, outputs[-1], "C", wrong, result.present)
+        )
     notes = [*result.notes, *_gaps(whole)]
     if left := len(dump) - len(checks) - len(outputs):
         remedy = "" if setup.schedule else " A tiling would place more of them."
@@ -99,7 +101,9 @@ def _cut_short(result: Diagnosis, check: Checked) -> Checked:
     suspect = evidence.suspect[site.window] & seen.present
     if not suspect.any():
         return check
-    if evidence.misses(evidence.product.finish(seen.values, *site.window), *site.window)[suspect].any():
+    if evidence.misses(evidence.product.finish(seen.values, *site.window), *site.window)[
+        suspect
+    ].any():
         return check
     holds = f"the finished {replace(site, ks=(range(evidence.product.k),))}"
     return replace(check, stage=replace(check.stage, holds=holds, wrong=int(suspect.sum())))

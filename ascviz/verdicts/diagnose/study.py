@@ -115,7 +115,9 @@ def diagnose_product(
     stack = as_values(right)[None] if len(np.shape(b)) < 3 else as_array(b, "b")
     owners = np.zeros(len(rows), int) if b_of_row is None else np.asarray(b_of_row).ravel()
     if len(owners) != len(rows) or owners.max() >= len(stack):
-        raise AscvizError(f"b_of_row must name one of {len(stack)} Bs for each of {len(rows)} rows.")
+        raise AscvizError(
+            f"b_of_row must name one of {len(stack)} Bs for each of {len(rows)} rows."
+        )
     columns = {"bias": bias, "scale": scale, "late_bias": late_bias}
     epilogue = epilogue_of((len(stack), len(rows), n), columns, row_scale, activation)
     product = Product(rows, stack, owners, dtype, epilogue, group_word if len(stack) > 1 else "")
@@ -135,7 +137,10 @@ def _diagnosed(
 ) -> Diagnosis:
     partial, given, (m, n) = check_flag("partial", partial), check_kernel(kernel), product.shape
     if isinstance(actual, Dump):
-        cells, written = None, next((r.format for r in reversed(actual) if r.position == "GM"), None)
+        cells, written = (
+            None,
+            next((r.format for r in reversed(actual) if r.position == "GM"), None),
+        )
     else:
         cells = _copied(actual, shape, product.shape)
         written = cells.format

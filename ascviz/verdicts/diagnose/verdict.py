@@ -1,6 +1,7 @@
 """From the suspects to a verdict, and for a fault, its causes."""
 
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Literal
 
 import numpy as np
@@ -9,10 +10,11 @@ from ...hardware import FRACTAL, Array
 from ...wording import counted, first_few
 from ..causes import ADVICE, Cause, explain
 from ..compare import Stored
-from ..evidence import ALL, FLOAT32, Product, Rounding, Window, unit_roundoff
+from ..evidence import ALL, FLOAT32, Product, Rounding, Window
 from .account import Account, fitted, stated_account
-from .narrow import VARIED, Match, reproducing_sum, resembling_sum, with_narrow_sum
-from .orders import leans_inward
+from .narrow import Match, reproducing_sum, resembling_sum, with_narrow_sum
+from .orders import leans_inward, most_drift
+from .sample import VARIED
 from .scan import gathered
 from .setup import Setup
 from .slight import Variant, followed, narrowings, reproducing, slips, tails
@@ -61,6 +63,8 @@ def judge(product: Product, cells: Stored, setup: Setup) -> Ruling:
             account = account.with_sum(match.way)
     if account.scan.suspects:
         return _fault(account)
+    if variant := reproducing(stated.sample, slips(stated.sample)):
+        return _slight_fault(stated, variant)
     if variant := followed(account.sample, slips(account.sample), account.ways):
         return _slight_fault(account, variant)
     if doubt := _doubt(account):
@@ -96,8 +100,8 @@ def _fault(account: Account) -> Ruling:
     if findings.causes:
         causes = findings.causes
         return Ruling("fault", causes[0].detail, account, evidence.suspect, causes, findings.notes)
-    narrower = (x for x in narrowings(evidence.product, setup) if not x.allowed)
-    if variant := reproducing(sample, narrower) or followed(sample, slips(sample), account.ways):
+    slight = chain(slips(sample), (x for x in narrowings(evidence.product, setup) if not x.allowed))
+    if variant := reproducing(sample, slight) or followed(sample, slips(sample), account.ways):
         ruling = _slight_fault(account, variant)
         if ruling.causes[0].reproduced >= _ENOUGH:
             return ruling
@@ -144,7 +148,9 @@ def _narrow_accumulator(account: Account, match: Match) -> Ruling:
     return replace(ruling, notes=(*ruling.notes, note))
 
 
-def _own_fault(cause: str, detail: str, account: Account, suspect: Array, faulty: Account) -> Ruling:
+def _own_fault(
+    cause: str, detail: str, account: Account, suspect: Array, faulty: Account
+) -> Ruling:
     """`faulty` allows for this cause, so that any suspects it has are a second fault's."""
     (m, n), left = suspect.shape, faulty.evidence.suspect & account.evidence.suspect
     share = 1 - np.count_nonzero(left) / max(np.count_nonzero(suspect), 1)
@@ -168,9 +174,7 @@ def _excuse(account: Account) -> str | None:
             "atomic adds or a half accumulator could give these errors, and there are too few "
             "outputs to tell; name the chip and split_k"
         )
-    # No adder loses more than a float32's last place at every product.
-    drift = 2 * unit_roundoff(FLOAT32) * sample.product.k
-    truncating = replace(account.evidence.rounding, drift=drift)
+    truncating = replace(account.evidence.rounding, drift=most_drift(sample.product.k))
     if leans_inward(sample) and not account.under(rounding=truncating).scan.suspects:
         return (
             "the errors are small and lean toward zero, as an adder that truncates leaves them, "

@@ -63,7 +63,9 @@ def _by_address(product: Product, records: list[Record]) -> Record:
     last, size = records[-1], math.prod(product.shape)
     records = [record for record in records if record.values.dtype == last.values.dtype]
     lowest = min(reversed(records), key=lambda record: record.addr or 0)
-    ends = (((x.addr or 0) - (lowest.addr or 0)) // x.values.itemsize + len(x.values) for x in records)
+    ends = (
+        ((x.addr or 0) - (lowest.addr or 0)) // x.values.itemsize + len(x.values) for x in records
+    )
     origin = 0 if max(ends) >= size else _offset_in_c(product, lowest) or 0
     values, absent = np.zeros(size, last.values.dtype), np.ones(size, bool)
     for record in records:
