@@ -8,7 +8,8 @@ from typing import Any
 from ..hardware import Format, FormatLike, ceil_div, get_format
 from ..schedule import Determinism, Schedule, check_level
 from ..tiling import slice_unit
-from .kernel import AtomicsError, Kernel
+from .atomics import AtomicsError
+from .kernel import Kernel
 
 _Change = tuple[dict[str, Any], str]
 

@@ -15,7 +15,9 @@ from .native.rounding import describe
 def rounded(values: Array, adder: Adder, dtype: DTypeLike | None = None) -> Array:
     """float32 or float64 values rounded as the adder rounds, as `dtype` if that holds them."""
     mode, limits = describe(adder)
-    flat = np.empty(align(values.size, combine.CHUNK), np.result_type(values, dtype or values))
+    flat = np.empty(
+        align(values.size, combine.CHUNK), np.promote_types(values.dtype, dtype or values.dtype)
+    )
     flat[values.size :] = 0
     result = flat[: values.size].reshape(values.shape)
     result[...] = values

@@ -8,7 +8,15 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ..errors import AscvizError, AscvizWarning, TilingError, check_choice, check_flag, check_int
+from ..errors import (
+    Argument,
+    AscvizError,
+    AscvizWarning,
+    TilingError,
+    check_choice,
+    check_flag,
+    check_int,
+)
 from ..hardware import Array, Chip, ChipLike, Format, FormatLike, ceil_div, get_chip, get_format
 from ..planner import RangeTiling, TCubeTiling, plan
 from ..schedule import (
@@ -29,6 +37,7 @@ from ..schedule import (
 from ..tiling import Tiling, retarget, slice_length
 from .adding import stored
 from .arithmetic import Adder, Arithmetic, ArithmeticLike, arithmetic_of, get_arithmetic
+from .atomics import AtomicsError, atomics_refusal
 from .fixpipe import Fixpipe
 from .inputs import check_shape
 from .numerics import settle_numerics
@@ -36,14 +45,6 @@ from .summation import SumTypes
 
 _NO_FIXPIPE = Fixpipe()
 _NO_SETTINGS = Builder()
-
-
-class AtomicsError(AscvizError):
-    """The kernel needs atomic adds that cannot be had."""
-
-    @property
-    def reason(self) -> str:
-        return str(self.args[0])
 
 
 @dataclass(frozen=True, repr=False)
@@ -356,13 +357,7 @@ class Launch:
         return self.level == Determinism.OFF and self.kernel.builder.atomic
 
     def _atomics_refusal(self) -> str | None:
-        if self.out_dtype.name not in self.chip.arch.atomics:
-            return f"{self.chip} has no atomic add in {self.out_dtype}"
-        if self.has_bias:
-            return "Split-K with atomic adds takes no bias"
-        if self.fixpipe.relu or np.any(self.fixpipe.offset):
-            return "With atomic adds, Fixpipe's ReLU and offset would apply to each K slice"
-        return None
+        return atomics_refusal(self.chip, self.out_dtype, self.fixpipe, self.has_bias)
 
     def _as_run(self, tiling: Tiling) -> Tiling:
         """A given tiling with this launch's M, chip, input type and bias, whatever it says."""
@@ -406,9 +401,8 @@ class Launch:
         if kernel.fixpipe is not None:
             self.fixpipe.check(self.chip, self.adder.accumulator, self.out_dtype, self.n)
         if self.has_atomics and (reason := self._atomics_refusal()):
-            raise AtomicsError(
-                reason, ". Use determinism=1, which adds the slices in order, or do not split K."
-            )
+            remedy = ", which adds the slices in order, or do not split K."
+            raise AtomicsError(reason, ". Use ", Argument("determinism", 1), remedy)
 
 
 @lru_cache(maxsize=256)

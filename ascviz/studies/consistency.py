@@ -1,7 +1,7 @@
 """Whether one row of A gives the same bits wherever it stands, and in any batch."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -190,8 +190,16 @@ class BatchConsistency(_Consistency):
             said += "one result. K is summed in the same way at each of these sizes."
         else:
             said += "one result. The order of summation can change, but no bit did for this row."
-        notes = dict.fromkeys(note for job in self.jobs for note in job.launch.notes)
-        return " ".join([said, *notes, *self.notes])
+        return " ".join([said, *self._launch_notes(), *self.notes])
+
+    def _launch_notes(self) -> Iterator[str]:
+        """Each launch's notes once, with the first size that they hold for, unless that is all."""
+        sizes: defaultdict[str, list[int]] = defaultdict(list)
+        for job in self.jobs:
+            for note in job.launch.notes:
+                sizes[note].append(job.launch.m)
+        for note, held in sizes.items():
+            yield note if len(held) == len(self.jobs) else f"M = {held[0]:,}: {note}"
 
     @cached_property
     def _order_follows_size(self) -> bool:

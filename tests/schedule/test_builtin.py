@@ -63,3 +63,4 @@ def test_bits_follow_the_batch_until_level_3():
     assert np.array_equal(multiply(a, b, kernel, trans_b=True), av.matmul(a, b))
     study = av.batch_consistency(a[0], b, kernel, [1, 2048], determinism=2)
     assert (study.distinct, study.at_level(3).distinct) == (2, 1)
+    assert "M = 2,048: The built-in matmul takes one pass" in study.summary
