@@ -97,7 +97,8 @@ def _listing(records: list[dict[str, Any]]) -> list[str]:
     for x in records:
         core = "" if x["core"] is None else core_name(x["core_type"], x["core"])
         remarks = [f"{x[name]:,} {word}" for name, word in _COUNTS.items() if x[name]]
-        remarks += [f"occurrence {x['occurrence']}"] * bool(x["occurrence"])
+        if x["occurrence"]:
+            remarks.append(f"occurrence {x['occurrence']}")
         cells = [x["index"], x["desc"], x["position"], f"{x['source']} {core}".strip(), x["dtype"]]
         cells += [f"{x['count']:,}", _number(x["min"]), _number(x["max"]), ", ".join(remarks)]
         rows.append(["-" if cell is None else cell for cell in cells])

@@ -48,13 +48,19 @@ def only_record(found: Array | Dump, source: Input) -> Array | Record:
 
 
 def read_values(
-    source: Input, dtype: str | None, option: str, *, raw_only: bool = False
+    source: Input,
+    dtype: str | None,
+    option: str,
+    *,
+    raw_only: bool = False,
+    shape: tuple[int, ...] | None = None,
 ) -> Array | Dump:
     """A tensor, or a dump's records.
 
     Args:
         dtype: The tensor's type, which the flag `option` gives.
         raw_only: `dtype` is another file's, so a file that states its own type may differ.
+        shape: Settles what a file leaves open, such as whether a table's first row is labels.
     """
     file = Source.at(source.path)
     if holds_dump(file):
@@ -63,6 +69,8 @@ def read_values(
         dtype = None if raw_only and states_type(file) else dtype
         return load_tensor(file, dtype, key=source.part or None)
     except AscvizError as error:
+        if shape and "shape" in error.arguments:
+            return load_tensor(file, dtype, shape, key=source.part or None)
         own = option.removeprefix("--").replace("-", "_")
         raise error.renamed(dtype=own) from error
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
+from weakref import WeakKeyDictionary
 
 from ..dump import TREE_FILE, Reading, is_legacy, is_ring, read_text
 from ..errors import FileFormatError, Function
@@ -81,7 +82,7 @@ def _is_torch(source: Source) -> object:
 def _has_device_output(source: Source) -> bool:
     """Whether there are records or a device's messages. A log may have binary noise in it."""
     if not source.is_text:
-        return b"DumpTensor: " in source.data
+        return source.searchable.find(b"DumpTensor: ") >= 0
     if b"DumpTensor: desc=" in source.text:
         return True
     reading = Reading()
@@ -112,13 +113,13 @@ PROBE = Kind("a probe's .npz file", _is_probe, "probe")
 NPZ = Kind("a NumPy .npz file", _is_npz, "tensor")
 SAFETENSORS = Kind("a safetensors file", _begins(rb'.{4}\0{4}\{\s*"'), "tensor")
 RING = Kind("a binary dump", lambda source: is_ring(source.head), "dump")
-LEGACY = Kind("a binary dump", lambda x: not x.is_text and is_legacy(x.data), "dump")
+LEGACY = Kind("a binary dump", lambda x: not x.is_text and is_legacy(x.searchable), "dump")
 TABLE = Kind("a table of numbers", lambda x: x.is_text and is_table(x.text), "tensor")
 LOG = Kind("a log with a kernel's output", _has_device_output, "dump")
 TILING_TEXT = Kind("tiling data", _is_tiling, "tiling")
 PRINTED = Kind("a printed tensor", lambda x: x.is_text and holds_printed_tensor(x.text), "tensor")
 TEXT = Kind("text", lambda source: source.is_text, "dump")
-TILING_BLOB = Kind("a tiling blob", lambda source: holds_struct(source.data), "tiling")
+TILING_BLOB = Kind("a tiling blob", lambda source: holds_struct(source.searchable), "tiling")
 RAW = Kind("a raw tensor", lambda _: True, "tensor")
 
 # The first that fits is taken. To add a kind, list it here and give door.py its reader.
@@ -155,6 +156,7 @@ _UNSIGNED = (
     ),
     *(PRINTED, TEXT, TILING_BLOB, RAW),
 )
+_identified: WeakKeyDictionary[Source, Kind] = WeakKeyDictionary()
 
 
 def by_signature(source: Source) -> Kind | None:
@@ -164,4 +166,7 @@ def by_signature(source: Source) -> Kind | None:
 
 def identify(source: Source) -> Kind:
     """What a file, folder, upload or paste is."""
-    return by_signature(source) or next(kind for kind in _UNSIGNED if kind.test(source))
+    if source not in _identified:
+        found = by_signature(source) or next(kind for kind in _UNSIGNED if kind.test(source))
+        _identified[source] = found
+    return _identified[source]

@@ -3,6 +3,7 @@
 import codecs
 import gzip
 import io
+import mmap
 import os
 import re
 import zlib
@@ -11,7 +12,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import IO
+from typing import IO, cast
 
 from ..errors import AscvizError, FileFormatError, Function
 
@@ -25,7 +26,7 @@ _GZIP = b"\x1f\x8b\x08"
 _CONTROLS = bytes([*range(7), *range(14, 27), 127])
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Source:
     """Something that a user brought. Make one with `at` or `of`.
 
@@ -34,12 +35,14 @@ class Source:
         path: Where it lies, unless it was uploaded or pasted.
         held: Its bytes, unless they are read from `path` on demand.
         is_cut_off: Whether it was a gzip file that ends early. It has what came before.
+        is_pasted: Whether it came as a string, and so cannot be raw values.
     """
 
     name: str
     path: Path | None = None
     held: bytes | None = field(default=None, repr=False)
     is_cut_off: bool = False
+    is_pasted: bool = False
 
     @classmethod
     def at(cls, path: object, instead: str = "") -> "Source":
@@ -56,7 +59,7 @@ class Source:
         source = cls(str(file), file)
         if file.is_dir():
             return source
-        if not file.is_file():
+        if not file.is_file() or file == Path("/dev/stdin"):
             with source.open() as pipe:
                 source = replace(source, held=_read_stream(pipe, source.name)[0])
         return source._unpacked()
@@ -68,7 +71,7 @@ class Source:
             return cls(name or "The data", held=bytes(data))._unpacked()
         if not isinstance(data, str):
             raise AscvizError(f"Text or bytes are needed, not {type(data).__name__}.")
-        return cls(name or "The text", held=data.encode(errors="replace"))
+        return cls(name or "The text", held=data.encode(errors="replace"), is_pasted=True)
 
     @property
     def is_folder(self) -> bool:
@@ -106,6 +109,14 @@ class Source:
         check_size(self.size, self.name)
         with self.open() as file:
             return file.read()
+
+    @cached_property
+    def searchable(self) -> bytes:
+        """Its bytes for `find` and slices alone, without reading a large file into memory."""
+        if self.held is not None or self.size <= HEAD_BYTES:
+            return self.data
+        with self.open() as file:
+            return cast(bytes, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
 
     @cached_property
     def is_text(self) -> bool:

@@ -13,6 +13,7 @@ _SNIFFED_BYTES = 1 << 16
 _MAX_TITLE_ROWS = 4
 _NUMBER = re.compile(NUMBER)
 _DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+(?:[eE][-+]?\d+)?")
+_BEGINS_AS_NUMBER = re.compile(r"[-+(]?\.?\d")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 _INDEX_NAMES = ("", "Unnamed: 0", "index")
 
@@ -37,12 +38,14 @@ def read_table(text: bytes, name: str, count: int | None = None) -> Written:
     check_length(text, name)
     rows = _rows(list(_lines(text.decode(errors="replace"))))
     first = next((at for at, (_, cells) in enumerate(rows) if _is_numeric(cells)), len(rows))
-    titles, rows = rows[:first], rows[first:]
     if not rows:
         raise FileFormatError(f"{name} has no row of numbers.")
-    for line, cells in titles:
-        if sum(map(bool, map(_NUMBER.fullmatch, cells))) * 2 >= len(rows[0][1]) == len(cells):
+    for line, cells in rows[:first]:
+        # A row of values with one bad cell must not pass for a title.
+        is_values = 2 * sum(map(bool, map(_BEGINS_AS_NUMBER.match, cells))) >= len(cells)
+        if line == rows[-1][0] or (is_values and len(cells) == len(rows[-1][1])):
             raise _no_number(name, line, cells)
+    titles, rows = rows[:first], rows[first:]
     rows = _without_labels(rows, titles[-1][1] if titles else None, name, count)
     width = len(rows[0][1])
     for line, cells in rows:
@@ -61,7 +64,7 @@ def read_table(text: bytes, name: str, count: int | None = None) -> Written:
 
 
 def _no_number(name: str, line: int, cells: list[str]) -> FileFormatError:
-    odd = next((cell for cell in cells if not _NUMBER.fullmatch(cell)), "")
+    odd = next((cell for cell in cells if not _is_numeric([cell])), "")
     found = f"{odd[:40]!r}, which is no number" if odd else "an empty cell. Write NaN as nan"
     return FileFormatError(f"Line {line:,} of {name} has {found}.")
 
@@ -70,7 +73,7 @@ def _lines(text: str) -> Iterator[tuple[int, str]]:
     """The lines that hold something, with their numbers."""
     for number, line in enumerate(text.replace("\u2212", "-").splitlines(), 1):
         line = re.sub(r"(?:^|\s)#(?![A-Z/0]+[!?]|N/A).*", "", line) if "#" in line else line
-        if line.strip(' \t,;"\x1a') and not line.startswith("sep="):
+        if line.strip(' \t,;"\x1a') and not line.startswith(("sep=", "```")):
             yield number, line
 
 

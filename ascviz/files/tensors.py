@@ -14,7 +14,7 @@ import numpy as np
 from ..errors import Argument, AscvizError, FileFormatError, Function, check_int
 from ..hardware import FORMATS, Array, Format, FormatLike, get_format
 from . import kinds
-from .containers import Members, npy_members, npz_members, safetensors_members, unpack
+from .containers import Members, npy_members, npz_members, read_exactly, safetensors_members, unpack
 from .kinds import TENSOR_SUFFIXES, Kind, identify
 from .printed import printed_tensors
 from .source import Source
@@ -126,7 +126,7 @@ def states_type(source: Source) -> bool:
 def tensor_kind(source: Source, format: Format | None, extents: Sequence[int] | None) -> Kind:
     """What a file is, given that it is meant as a tensor. Raw values can look like anything."""
     kind = identify(source)
-    if kind in CONTAINERS or kind is kinds.FOLDER:
+    if kind in CONTAINERS or kind is kinds.FOLDER or source.is_pasted:
         return kind
     if kind is kinds.TREE:
         return kinds.RAW if source.suffix == ".bin" else kinds.TABLE
@@ -165,7 +165,7 @@ def _refusal(source: Source, kind: Kind) -> FileFormatError:
         return FileFormatError(advice, Function("read_dump"), ".")
     if not source.size:
         return FileFormatError(f"{name} is empty. Check that the program that writes it finished.")
-    if source.suffix in RAW_SUFFIXES and source.path:
+    if source.suffix in RAW_SUFFIXES and not source.is_pasted:
         both = Argument("dtype"), " and ", Argument("shape"), "."
         found = kind.refusal(source, "a tensor") if kind is not kinds.TEXT else f"{name} is text."
         return FileFormatError(found, " If it really is raw values, give both ", *both)
@@ -195,7 +195,8 @@ def _raw(source: Source, format: Format | None) -> Array:
             f"{name} has {size:,} bytes, which is no whole number of {format} values. "
             "It is cut off, or has another dtype."
         )
-    return unpack(np.frombuffer(source.data, np.uint8).copy(), format)
+    with source.open() as file:
+        return unpack(read_exactly(file, size, size, name), format)
 
 
 def _extents(shape: object) -> tuple[int, ...]:

@@ -89,13 +89,14 @@ def occupancy(t: TilingFields) -> dict[str, Occupancy]:
     def buffered(label: str, nbytes: int, count: int) -> list[tuple[str, int]]:
         return [(label, nbytes), ("second buffer", nbytes * (count - 1))]
 
+    bias = " + bias" if one.bias_l1 else ""
     contents = {
         "L0A": (buffered("A", one.l0a, t.db_l0a), f"baseM x baseK x {size} x dbL0A"),
         "L0B": (buffered("B", one.l0b, t.db_l0b), f"baseN x baseK x {size} x dbL0B"),
         "L0C": (buffered("C", one.l0c, t.db_l0c), f"baseM x baseN x {l0c_size} x dbL0C"),
         "L1": (
             [("A", one.a1 * t.depth_a1), ("B", one.b1 * t.depth_b1), ("bias", one.bias_l1)],
-            f"(baseM x depthA1 + baseN x depthB1) x baseK x {size}" + " + bias" * bool(one.bias_l1),
+            f"(baseM x depthA1 + baseN x depthB1) x baseK x {size}{bias}",
         ),
         "BT": ([("bias", one.bias_table)], f"baseN x {l0c_size}"),
     }

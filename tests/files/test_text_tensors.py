@@ -41,6 +41,7 @@ def test_savetxt_gives_the_bits_back(dtype, options):
         "Results\nleft, right\n1.5, -2\n0.25, 8\n",
         ",0,1\n0,1.5,-2.0\n1,0.25,8.0\n",
         "0,1\n1.5,-2.0\n0.25,8.0\n",
+        "```\n1.5,-2\n0.25,8\n```",
         "[[1.5, -2], [0.25, 8]]",
         "[INFO] step [3] of 9\nout = [[ 1.5  -2.  ]\r\n [ 0.25  8.  ]]\r\n[INFO] done",
         "torch.Size([2, 2])\ntensor([[ 1.5000, -2.0000],\n        [ 0.2500,  8.0000]], "
@@ -107,6 +108,8 @@ def test_several_printouts_need_a_key():
         ("[[1, 2], [3]]", None, "different lengths"),
         ("1 2 3\n4 5\n", None, "2 values on line 2"),
         ("1,2\n3,\n5,6\n", None, "Line 2 .* empty cell"),
+        ("hello", "int8", "no table"),
+        ("1 024,5\n3,4\n", None, "Line 1 .* '1 024'"),
         ("1,x\n3,4\n", None, "Line 1 .* 'x'"),
         ("1,234;5,678\n2,000;3,000", None, "decimals or thousands"),
         (savetxt(NORMAL), "float16", "no float16 value"),
