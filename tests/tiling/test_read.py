@@ -155,7 +155,7 @@ def test_wrong_input_is_named(source, message):
 
 def test_a_missing_file_and_a_misspelt_keyword(tmp_path):
     for path in (tmp_path / "absent.log", tmp_path, log(T), None):
-        with pytest.raises(av.FileFormatError, match="no file|a folder|path is needed"):
+        with pytest.raises(av.FileFormatError, match=r"no file|a folder|path is needed"):
             av.read_tiling(path)
     with pytest.raises(av.AscvizError, match="trans_b"):
         av.parse_tiling(WORDS, transB=True)
