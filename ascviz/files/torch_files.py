@@ -23,9 +23,17 @@ MAX_NESTING = 16
 Storages = Callable[[str, int, int], Array]
 
 _STORAGE_TYPES = {
-    "Half": "float16", "BFloat16": "bfloat16", "Float": "float32", "Double": "float64",
-    "Char": "int8", "Short": "int16", "Int": "int32", "Long": "int64",
-    "Byte": "uint8", "Untyped": "uint8", "Bool": "bool",
+    "Half": "float16",
+    "BFloat16": "bfloat16",
+    "Float": "float32",
+    "Double": "float64",
+    "Char": "int8",
+    "Short": "int16",
+    "Int": "int32",
+    "Long": "int64",
+    "Byte": "uint8",
+    "Untyped": "uint8",
+    "Bool": "bool",
 }
 # All of these begin with the storage, the offset, the shape and the strides.
 _STRIDED = ("_rebuild_tensor", "_rebuild_tensor_v2", "_rebuild_tensor_v3", "_rebuild_npu_tensor")
