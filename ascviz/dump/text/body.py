@@ -117,9 +117,9 @@ def find_body(
     first, notice = preamble.end(), preamble if preamble[1] else None
     integers = bool(format and format.is_integer)
     shape, fallback = None, None
-    for number, opening in enumerate(_openings(data, first, limit)):
+    for opening in _openings(data, first, limit):
         at, rank = opening.start(), (opening[1] or b"").count(b"[")
-        if at > first and not number:
+        if at > first and not (fallback and fallback[1]):
             notice = notice or _NOTICE.search(data, start, at)
         shape = tuple(map(int, re.findall(rb"\d+", notice[1]))) if notice else None
         wanted = math.prod(shape) if shape else size
@@ -179,7 +179,8 @@ def _has_gap(text: bytes) -> bool:
 
 def _intact(data: bytes, start: int, limit: int, rank: int) -> Body | None:
     """The list at an offset, if its frame is the printer's, so that no line need be looked at."""
-    closing = _CLOSING.search(data, start, limit) if rank else None
+    bracket = data.find(b"]", start, limit) if rank else -1
+    closing = _CLOSING.search(data, bracket, limit) if bracket >= 0 else None
     if not closing:
         return None
     text = data[start : closing.end()]
