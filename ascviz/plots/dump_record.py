@@ -11,16 +11,16 @@ from ..dump import Record, Stitched, absent_cells, locate, padded_to, with_absen
 from ..errors import AscvizError, check_choice, check_pair
 from ..hardware import FRACTAL, Array, ChipLike, Layout, as_array, ceil_div
 from ..render.model import Axis, Boxes, Heatmap, Layer, Panel, Picture, Rules, Scale, box
-from ..render.style import FAINT, GREY, INK, PADDING, Style
+from ..render.style import GREY, INK, PADDING, Style
 from ..verdicts.compare import compare
 from ..wording import counted
+from .compare import share_cells
 from .dispatch import picture
 
 SHOWN = ("both", "folded", "raw")
 HEIGHT = 270
 _MAX_LABELLED_TILES = 2048
 _VALUES = Scale("value", "diverging")
-_ERRORS = Scale("|dump - golden|", "heat", log=True, zero=Style(FAINT, "no difference"))
 
 
 @dataclass(frozen=True)
@@ -209,7 +209,6 @@ def _against(
     window = np.s_[: part.shape[0], : part.shape[1]]
     cropped = replace(record, values=tile[window].ravel(), layout="ND", shape=part.shape)
     comparison = compare(cropped, part)
-    errors = np.ma.MaskedArray(comparison.error, absent_cells(tile)[window])
     where = f" at [{top}, {left}]" if whole.shape != shape else ""
     verdict = f"Against the golden{where}: {comparison.summary}"
     if at is None and part.shape != whole.shape:
@@ -223,7 +222,10 @@ def _against(
     panels = [
         _matrix_panel(f"Golden{where}", "golden", _heatmap(part)),
         _matrix_panel(
-            "Difference", "difference", Heatmap(errors, _ERRORS), *_tile_outlines(record)
+            "Difference, by the tolerance",
+            "difference",
+            share_cells(comparison.share),
+            *_tile_outlines(record),
         ),
     ]
     return panels, verdict

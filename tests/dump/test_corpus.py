@@ -101,4 +101,6 @@ def test_special_values_survive_printing(corpus, name):
     for exact, printed in zip(binary, av.read_dump(corpus / "dumps_synthetic" / name), strict=True):
         count = len(exact.values)
         want, got = av.to_float64(exact.values), av.to_float64(np.asarray(printed.values)[:count])
-        assert np.allclose(got, want, 0, printed.error_bounds()[:count], equal_nan=True)
+        finite, bounds = np.isfinite(want), printed.error_bounds()[:count]
+        assert (np.abs(got[finite] - want[finite]) <= bounds[finite]).all()
+        assert np.array_equal(got[~finite], want[~finite], equal_nan=True)

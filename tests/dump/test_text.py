@@ -19,6 +19,12 @@ def header(size, dtype="float32", desc=1):
     return f"DumpTensor: desc={desc}, addr=0x20, data_type={dtype}, position=UB, dump_size={size}\n"
 
 
+def within(got, want, bounds):
+    finite = np.isfinite(want)
+    close = (np.abs(got[finite] - want[finite]) <= bounds[finite]).all()
+    return close and np.array_equal(got[~finite], want[~finite], equal_nan=True)
+
+
 def only(text):
     [record] = av.parse_dump(text)
     return record
@@ -55,7 +61,7 @@ def test_any_bit_pattern_comes_back_within_its_stated_bound(name, dialect, rng):
     record = only(dump_text(Dump([Record(values, desc=4294967295, position="GM")]), dialect))
     assert (record.values.dtype, record.desc) == (dtype, 4294967295)
     want, got, bounds = av.to_float64(values), av.to_float64(record.values), record.error_bounds()
-    assert np.allclose(got, want, 0, bounds, equal_nan=True)
+    assert within(got, want, bounds)
     exact = (bounds == 0) & ~np.isnan(want)
     assert (bits_of(record.values) == bits_of(values))[exact].all()
     assert record.lossy == (name in ("float16", "bfloat16", "float32", "hifloat8", "float8_e8m0"))

@@ -92,7 +92,7 @@ def test_bad_settings_show_in_place_and_can_be_undone(view):
 def test_stitching_against_the_golden_shows_the_repeated_tile(view):
     view.source.example.value = "repeated tile"
     view.stitched.value = view.golden.shown.value = True
-    wrong = heat(view, "difference").values > 1e-3
+    wrong = heat(view, "difference").values > 1  # The bands past the tolerance.
     assert wrong.sum() == wrong[96:, 96:].sum() > 7000
     assert "on AIC 3" in view.hover(spot(view, "folded", 100, 100)).text
     assert view.canvas.picture.heading.startswith("Simulated")
