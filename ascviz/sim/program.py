@@ -24,7 +24,6 @@ _B_BLOCK_ROW_BYTES = 2048
 # Up to this many rows, reading B once for each row of tiles is quicker than packing it.
 THIN_ROWS = 24
 # Then a few lines of B are read from end to end, if this much memory holds all of A.
-_THIN_STRIP_COLS = 64
 _HELD_BYTES = 2**20
 
 
@@ -100,7 +99,7 @@ class Loops:
         a_bytes = align(align(rows, DOUBLES) * line_bytes, 64)
         held, strip = 1, _B_BLOCK_ROW_BYTES // layout.itemsize
         if is_thin and program.b.k_is_inner:
-            held, strip = min(len(self._edges) - 1, _HELD_BYTES // a_bytes), _THIN_STRIP_COLS
+            held, strip = min(len(self._edges) - 1, _HELD_BYTES // a_bytes), streaming.STRIP_LINES
         packed = min(strip, cols)
         if streamed and not program.b.k_is_inner:
             strip = streaming.MOST_COLS

@@ -19,7 +19,10 @@ from .vectors import F32, F64, I8, I16, I32, I64, Tensor, Value, Variable, conca
 
 GROUP = 16
 HEIGHTS = (1, 2, 4, TILE_ROWS)
+# The columns of one call: many if B is stored by rows, and a few whole ones if by columns.
 MOST_COLS = 1024
+STRIP_LINES = 64
+_CODES_IN_CACHE_LINE = 32
 # The columns that are summed together: one vector of 32-bit words, each a pair of codes.
 _CELL = 2 * DOUBLES
 _CELLS_IN_PANEL = TILE_VECTORS // 2
@@ -106,10 +109,12 @@ def _in_memory_order(cells: Value, depth: Value, k_is_inner: bool) -> Iterator[t
 
 def _pairs_down(b: Tensor, col: Value, k: Value) -> Iterator[tuple[Value, Value, Value]]:
     """For each two steps of a group in B[k, column]: their codes as words, and those of each."""
+    # The cells that share a cache line take turns to fetch the next group's.
+    sharing = _CODES_IN_CACHE_LINE // _CELL
+    for step in range(0, GROUP, sharing):
+        b.prefetch(k + GROUP + step + (col // _CELL & sharing - 1), col, cache=2)
     for step in range(0, GROUP, 2):
         even, odd = (b.load(k + step + half, col, lanes=_CELL) for half in (0, 1))
-        for half in (0, 1):
-            b.prefetch(k + GROUP + step + half, col)
         yield (even.to(I32) & 0xFFFF) | (odd.to(I32) << 16), even, odd
 
 
@@ -120,11 +125,14 @@ def _pairs_along(b: Tensor, col: Value, k: Value) -> Iterator[tuple[Value, Value
         lanes = [base + i % 4 + i // 4 * _CELL for base in range(0, _CELL, 4) for i in order]
         return x.pick(lanes, y)
 
-    for line in range(_CELL):
-        b.prefetch(col + _CELL + line, k)
-    for step in range(0, GROUP, 8):
-        loaded = [b.load(col + line, k + step, lanes=8).view(I32) for line in range(_CELL)]
-        w, x, y, z = (concatenated(loaded[i::4]) for i in range(4))
+    # Memory is quickest in order, so the next strip is fetched as if its lines had no gaps.
+    for offset in range(0, _CELL * GROUP, _CODES_IN_CACHE_LINE):
+        b.prefetch(col + STRIP_LINES, k * _CELL + offset, cache=2)
+    loaded = [b.load(col + line, k, lanes=GROUP).view(I32) for line in range(_CELL)]
+    quarters = [concatenated(loaded[i::4]) for i in range(4)]
+    for first in (0, 4):
+        lanes = [first + line * GROUP // 2 + i for line in range(_CELL // 4) for i in range(4)]
+        w, x, y, z = (quarter.pick(lanes) for quarter in quarters)
         for interleaving in ([0, 4, 1, 5], [2, 6, 3, 7]):
             near, far = mixed(w, x, interleaving), mixed(y, z, interleaving)
             for order in ([0, 1, 4, 5], [2, 3, 6, 7]):

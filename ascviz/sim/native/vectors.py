@@ -259,13 +259,13 @@ class Tensor:
     def store(self, value: Value, *index: Operand) -> None:
         value.builder.store(value.raw, self._address(index, value.lanes), align=1)
 
-    def prefetch(self, *index: Operand) -> None:
-        """Ask for an element to be cached. It may lie outside the array."""
+    def prefetch(self, *index: Operand, cache: int = 1) -> None:
+        """Ask for an element to be in that level of cache. It may lie outside the array."""
         builder = self.shape[0].builder
         address = builder.bitcast(self._address(index, 0), I8.as_pointer())
         signature = ir.FunctionType(ir.VoidType(), [address.type, I32, I32, I32])
         function = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
-        builder.call(function, [address, I32(0), I32(3), I32(1)])
+        builder.call(function, [address, I32(0), I32(4 - cache), I32(1)])
 
     def increment(self, *index: Operand) -> Value:
         """Add 1 to an element that threads share, and return what it was."""
