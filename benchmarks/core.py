@@ -1,8 +1,15 @@
-"""`av.matmul` against NumPy's float64 matmul, from arrays to result, with equal thread counts."""
+"""`av.matmul` against NumPy's matmul, from arrays to result, with equal thread counts.
 
+`python -m benchmarks.core` prints the main cases alone, for each vector width that this CPU has.
+"""
+
+import argparse
+import os
+import subprocess
+import sys
 import time
 import tracemalloc
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -11,8 +18,21 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 import ascviz as av
+from ascviz.sim.native import VECTOR_BYTES
 
-from .harness import Row, best_time
+from .harness import Row, best_time, speedup
+
+# Each forces a vector width on Numba and on OpenBLAS alike.
+WIDTHS = {
+    "avx512": {"OPENBLAS_CORETYPE": "SkylakeX"},
+    "avx2": {
+        "OPENBLAS_CORETYPE": "Haswell",
+        "NUMBA_CPU_NAME": "haswell",
+        "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma,+f16c",
+    },
+}
+# OpenBLAS's threads spin for 2^28 clock ticks after a call.
+SPIN_SECONDS = 0.12
 
 
 @dataclass(frozen=True)
@@ -24,33 +44,62 @@ class Case:
     data: str = "normal"
     shape: tuple[int, int, int] = (1024, 1024, 1024)  # M, K, N
     counts_cast: bool = False
+    batch: tuple[int, ...] = ()
+    transposed: bool = False
+    numpy_type: str = "float64"
+
+
+def by_width(avx512: float, narrower: float) -> float:
+    return avx512 if VECTOR_BYTES == 64 else narrower
+
+
+def thin(m: int, k: int, n: int, transposed: bool) -> Case:
+    name = f"bf16 {m} x {k} x {n}, weights as {'[N, K]' if transposed else '[K, N]'}"
+    return Case(name, 0.5, "bf16", shape=(m, k, n), transposed=transposed, numpy_type="float32")
 
 
 ON_950 = av.Kernel("950")
-CASES = [
+PLAIN, REORDERED, ALIGNED = by_width(0.85, 0.7), by_width(0.7, 0.6), by_width(0.55, 0.45)
+MAIN_CASES = [
+    Case("fp16 1024³", PLAIN),
+    Case("bf16 1024³", PLAIN, "bf16"),
+    Case("fp8 1024³", PLAIN, "fp8", ON_950),
+    Case("Kirin's half accumulator", REORDERED, kernel=av.Kernel("X90")),
+    Case("split-K, 8 slices", REORDERED, kernel=av.Kernel(split_k=8)),
+    Case("K shift", REORDERED, kernel=av.Kernel(k_shift=True)),
+    *(Case(gpu, ALIGNED, kernel=av.Kernel(arithmetic=gpu)) for gpu in ("volta", "ampere", "hopper")),
+    Case("fp32", by_width(0.3, 0.2), "float32"),
     *(
-        Case(f"{dtype} {size}³", 0.7, dtype, ON_950 if dtype == "fp8" else None, shape=(size,) * 3)
-        for dtype in ("fp16", "bf16", "fp8")
-        for size in (1024, 2048, 4096)
+        thin(*shape, transposed)
+        for shape in [(1, 3584, 5120), (16, 3584, 5120), (1, 576, 1536), (4, 576, 1536)]
+        for transposed in (False, True)
+    ),
+    Case("256 batches of 64³", 0.5, shape=(64,) * 3, batch=(256,)),
+]
+MORE_CASES = [
+    *(
+        Case(f"{dtype} {size}³", PLAIN, dtype, kernel, shape=(size,) * 3)
+        for dtype, kernel in [("fp16", None), ("bf16", None), ("fp8", ON_950)]
+        for size in (2048, 4096)
+    ),
+    *(
+        thin(*shape, transposed)
+        for shape in [(1, 576, 576), (16, 1536, 576), (1, 576, 49152), (8, 4096, 4096)]
+        for transposed in (False, True)
     ),
     Case("int8", 1, "int8", data="integers"),
     Case("int4", 1, "int4", data="integers"),
-    Case("Kirin's half accumulator", 0.5, kernel=av.Kernel("X90")),
-    Case("split-K, 4 slices", 0.5, kernel=av.Kernel(split_k=4)),
-    Case("split-K, 8 slices", 0.5, kernel=av.Kernel(split_k=8)),
+    Case("split-K, 4 slices", REORDERED, kernel=av.Kernel(split_k=4)),
     Case(
         "split-K, 24 slices, 512 x 8192 x 512",
-        0.5,
+        REORDERED,
         kernel=av.Kernel(split_k=24),
         shape=(512, 8192, 512),
     ),
-    Case("split-K, 22 slices of 48", 0.5, kernel=av.Kernel(split_k=22)),
-    Case("K shift", 0.5, kernel=av.Kernel(k_shift=True)),
-    *(Case(gpu, 0.4, kernel=av.Kernel(arithmetic=gpu)) for gpu in ("volta", "ampere", "hopper")),
-    Case("27 aligned bits", 0.4, kernel=av.Kernel(arithmetic=av.Arithmetic(align_bits=27))),
-    Case("32 aligned bits", 0.4, kernel=av.Kernel(arithmetic=av.Arithmetic(align_bits=32))),
+    Case("split-K, 22 slices of 48", REORDERED, kernel=av.Kernel(split_k=22)),
+    Case("27 aligned bits", ALIGNED, kernel=av.Kernel(arithmetic=av.Arithmetic(align_bits=27))),
+    Case("32 aligned bits", ALIGNED, kernel=av.Kernel(arithmetic=av.Arithmetic(align_bits=32))),
     Case("HF32", 0.4, "float32", av.Kernel(hf32=True)),
-    Case("fp32", 0.2, "float32"),
     Case("MXFP8", 0.2, "mxfp8", ON_950),
     Case("MXFP4", 0.2, "mxfp4", ON_950),
     Case("fp16, log-normal (sigma 2)", 0.1, data="log-normal 2"),
@@ -79,7 +128,7 @@ def operands(case: Case) -> tuple:
     rng, (m, k, n) = np.random.default_rng(1), case.shape
 
     def make(shape: tuple[int, int], axis: int):
-        values = rng.normal(size=shape)
+        values = rng.standard_normal((*case.batch, *shape), np.float32)
         if case.data == "integers":
             values *= av.get_format(case.dtype).max / 3
         elif case.data == "specials":
@@ -91,33 +140,41 @@ def operands(case: Case) -> tuple:
             return av.quantize_mx(values, case.dtype, axis=axis)
         return av.cast(values, case.dtype)
 
-    return make((m, k), 1), make((k, n), 0)
-
-
-def speedup(ours: Callable[[], object], theirs: Callable[[], object], repeats: int) -> float:
-    """The ratio of best times, over two rounds that alternate so that drift hits both alike."""
-    mine, other = [], []
-    for _ in range(2):
-        other.append(best_time(theirs, repeats))
-        # OpenBLAS's threads spin for a while after a call.
-        time.sleep(0.2)
-        mine.append(best_time(ours, repeats))
-    return min(other) / min(mine)
+    return make((m, k), 1), make((n, k), 1).T if case.transposed else make((k, n), 0)
 
 
 def against_numpy(case: Case, counts: list[int]) -> Iterator[Row]:
     a, b = operands(case)
-    wide_a, wide_b = av.to_float64(a), av.to_float64(b)
+    wide_a, wide_b = (av.to_float64(x).astype(case.numpy_type, copy=False) for x in (a, b))
 
     def theirs() -> object:
         with np.errstate(invalid="ignore"):
             return a.astype(float) @ b.astype(float) if case.counts_cast else wide_a @ wide_b
 
-    repeats = int(np.clip(2**34 // np.prod(case.shape), 1, 8))
+    m, k, n = case.shape
+    repeats = int(np.clip(2**32 // (max(m, 32) * k * n * np.prod(case.batch)), 2, 100))
     for count in counts:
         with threads(count):
-            ratio = speedup(lambda: av.matmul(a, b, case.kernel), theirs, repeats)
-        yield Row(f"{case.name}, {count} thread{'s' * (count > 1)}", ratio, "x NumPy", case.target)
+            pause = SPIN_SECONDS if count > 1 else 0
+            ratio = speedup(lambda: av.matmul(a, b, case.kernel), theirs, repeats, pause)
+        name = f"{case.name}, {count} thread{'s' * (count > 1)}"
+        yield Row(name, ratio, f"x NumPy {case.numpy_type}", case.target)
+
+
+def small_calls() -> Iterator[Row]:
+    a, b = operands(Case("", 0, shape=(16,) * 3))
+    yield Row("One 16³ call", best_time(lambda: av.matmul(a, b), 500) * 1e6, "µs", at_most=40)
+
+    # Each K is new, as with a growing KV cache, and is then met again.
+    a, b = operands(Case("", 0, shape=(4, 300, 64)))
+    extra = []
+    for k in range(100, 300):
+        x, y, marks = a[:, :k], b[:k], [time.perf_counter()]
+        for _ in range(2):
+            av.matmul(x, y)
+            marks.append(time.perf_counter())
+        extra.append(np.diff(marks, 2)[0] * -1e6)
+    yield Row("What a new shape adds", float(np.median(extra)), "µs", at_most=100)
 
 
 def loop_over_groups(a: np.ndarray, b: np.ndarray) -> np.ndarray:
@@ -128,14 +185,26 @@ def loop_over_groups(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return c
 
 
+def thread_counts() -> list[int]:
+    return sorted({1, min(2, numba.get_num_threads())})
+
+
+def main_rows(words: str = "") -> Iterator[Row]:
+    for case in MAIN_CASES:
+        if words in case.name:
+            yield from against_numpy(case, thread_counts())
+    yield from small_calls()
+
+
 def run() -> Iterator[Row]:
-    counts = sorted({1, min(2, numba.get_num_threads())})
-    for case in CASES:
+    yield from main_rows()
+    counts = thread_counts()
+    for case in MORE_CASES:
         yield from against_numpy(case, counts)
 
     with threads(counts[-1]):
         a, b = operands(Case("", 0, shape=(2048,) * 3))
-        ratio = speedup(lambda: av.matmul(a, b), lambda: loop_over_groups(a, b), 1)
+        ratio = speedup(lambda: av.matmul(a, b), lambda: loop_over_groups(a, b), 1, SPIN_SECONDS)
         yield Row("fp16 2048³", ratio, "x a NumPy loop over groups of 16", at_least=2)
 
         a, b = operands(Case("", 0, shape=(256, 8192, 256)))
@@ -145,9 +214,6 @@ def run() -> Iterator[Row]:
             "100 runs of av.variance, 256 x 8192 x 256, 24 slices", ratio, "matmuls", at_most=6
         )
 
-        a, b = operands(Case("", 0, shape=(16,) * 3))
-        yield Row("One 16³ call", best_time(lambda: av.matmul(a, b), 200) * 1e6, "µs", at_most=200)
-
         a, b = operands(Case("", 0, shape=(4096,) * 3))
         tracemalloc.start()
         av.matmul(a, b)
@@ -155,3 +221,25 @@ def run() -> Iterator[Row]:
         tracemalloc.stop()
         unit = "x float32 operands and result"
         yield Row("Peak memory at 4096³", peak / (3 * 4 * a.size), unit, at_most=4)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.core", description=__doc__)
+    parser.add_argument("--width", choices=[*WIDTHS, "unforced"], help="only this vector width")
+    parser.add_argument("--only", default="", help="only the cases whose names hold this text")
+    options = parser.parse_args()
+    if options.width == "unforced":
+        print(f"\n| With {8 * VECTOR_BYTES}-bit vectors | Measured | Target |\n|---|---|---|")
+        for row in main_rows(options.only):
+            print(row, flush=True)
+        return
+    # Both libraries read their settings as they load, so each width needs a new process.
+    clean = {name: value for name, value in os.environ.items() if not name.startswith("OPENBLAS_")}
+    present = {64: ["avx512", "avx2"], 32: ["avx2"]}.get(VECTOR_BYTES, ["unforced"])
+    command = [sys.executable, "-m", "benchmarks.core", "--width=unforced", "--only", options.only]
+    for width in [options.width] if options.width else present:
+        subprocess.run(command, env=clean | WIDTHS.get(width, {}), check=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -34,3 +34,18 @@ def best_time(work: Callable[[], object], repeats: int = 5) -> float:
         work()
         times.append(time.perf_counter() - start)
     return min(times)
+
+
+def speedup(
+    ours: Callable[[], object], theirs: Callable[[], object], repeats: int, pause: float = 0.0
+) -> float:
+    """Their best time over ours, in two rounds that alternate so that drift hits both alike.
+
+    `pause` is the time in seconds that their threads need to stop spinning.
+    """
+    mine, other = [], []
+    for _ in range(2):
+        other.append(best_time(theirs, repeats))
+        time.sleep(pause)
+        mine.append(best_time(ours, repeats))
+    return min(other) / min(mine)

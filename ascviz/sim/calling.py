@@ -1,25 +1,24 @@
 """Hands arrays to the compiled driver, and compiles the routines that it turns out to need."""
 
-import struct
 import threading
-from array import array
-from collections.abc import Callable
 from functools import cache
 
 import numpy as np
 
 from ..hardware import Array
 from .native.compiler import aligned_empty
-from .native.driver import SLOT_BITS, drive
-from .native.routines import FromPython, routine
+from .native.driver import drive
+from .native.routines import routine
 from .operands import Operand
 from .program import Loops
+from .threads import run_compiled
 
+_MOST_KEPT_BYTES = 2**25
 _threads_own = threading.local()
 
 
 class Call:
-    """The driver's arguments, which all threads share. It keeps their arrays alive."""
+    """The driver's arguments. It keeps their arrays alive."""
 
     def __init__(
         self,
@@ -32,7 +31,7 @@ class Call:
         batches: range,
     ) -> None:
         self._loops, self._arrays = loops, (a, b, start, out)
-        self.pieces, self._counter = loops.pieces * len(batches), array("q", [0])
+        self.pieces = loops.pieces * len(batches)
         (m, n), size = out.shape[-2:], out.itemsize
         starts = 0, 0
         if start is not None:
@@ -44,17 +43,13 @@ class Call:
         for axis, length in enumerate(reversed(batch_shape), 3):
             self._words += [length, *(_stride(x, -axis) for x in (a.lines, b.lines, start))]
 
-    def run(self, quota: int) -> None:
-        """Sum up to so many of the pieces that no thread has claimed."""
-        loops, resume = self._loops, -1
-        scratch = _scratch(loops.scratch_bytes)
-        shared = loops.address, self._counter.buffer_info()[0], self.pieces, quota, *self._words
-        while True:
-            lacking = _driver()(struct.pack(f"{2 + len(shared)}q", scratch, resume, *shared))
-            if lacking < 0:
-                return
-            resume, slot = divmod(lacking, 2**SLOT_BITS)
-            loops.program.compile(slot)
+    def run(self, first: int, stop: int, threads: int) -> None:
+        """Sum some of the pieces. Each is summed from its start, so it may be done again."""
+        loops = self._loops
+        scratch = _scratch(loops.scratch_bytes * threads)
+        words = first, -1, stop, loops.address, scratch[1], loops.scratch_bytes, *self._words
+        while (lacking := run_compiled(_driver(), words, threads)[1]) >= 0:
+            loops.program.compile(lacking)
 
 
 def _place(operand: Operand) -> tuple[int, int, int, int]:
@@ -72,15 +67,17 @@ def _stride(array: Array | None, axis: int) -> int:
     return int(array.strides[axis])
 
 
-def _scratch(size: int) -> int:
-    """The address of this thread's working memory. It is kept, since new pages are slow to map."""
-    own = vars(_threads_own)
-    if own.get("size", 0) < size:
+def _scratch(size: int) -> tuple[Array, int]:
+    """Working memory and its address. It is kept for later calls, as new pages are slow to map."""
+    kept: tuple[Array, int] | None = getattr(_threads_own, "scratch", None)
+    if kept is None or len(kept[0]) < size:
         memory = aligned_empty((size,), np.uint8)
-        own.update(memory=memory, address=memory.ctypes.data, size=size)
-    return int(own["address"])
+        kept = memory, memory.ctypes.data
+        if size <= _MOST_KEPT_BYTES:
+            _threads_own.scratch = kept
+    return kept
 
 
 @cache
-def _driver() -> Callable[[bytes], int]:
-    return FromPython(routine(drive))
+def _driver() -> int:
+    return routine(drive)

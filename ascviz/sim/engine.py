@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 
 import numpy as np
 
 from ..hardware import Array, align, cast, ceil_div, get_format
+from ..progress import track
 from ..schedule import Block, Partial, cut
 from .arithmetic import MAX_GROUP, Adder
 from .calling import Call
@@ -13,9 +15,9 @@ from .native.compiler import aligned_empty
 from .native.panels import TILE_BYTES, TILE_ROWS
 from .native.storing import ENCODABLE
 from .operands import Operand
-from .program import THIN_ROWS, Loops, Source, loops_for, program_for
+from .program import Loops, Source, loops_for, program_for
 from .strategy import Strategy, choose_strategy
-from .threads import run_all, thread_count
+from .threads import thread_count
 
 # Elements of C in one piece. More would spill the accumulators out of the CPU's cache.
 _PIECE_ELEMENTS = 2**20
@@ -25,8 +27,10 @@ _TASK_PRODUCTS = 2**34
 # Unpacking an operand's element, and adding a partial sum, take as long as this many products.
 _PACKING_PRODUCTS = 8
 _ADDING_PRODUCTS = 4
-# Thin pieces cost little more for being many, and even out a thread's late start.
-_THIN_PIECES_PER_THREAD = 4
+# A thread that is watching for compiled jobs joins one at once, so little work is worth it.
+_WORTH_A_THREAD = 2**20
+# A long job returns to Python after about so many products on each thread, or one piece.
+_ROUND_PRODUCTS = 2**33
 
 _STORABLE = {get_format(name).dtype: name for name in (*ENCODABLE, "int32", "float64")}
 
@@ -74,22 +78,16 @@ class Engine:
             return
         (m, n), k, batches = out.shape[-2:], self.a.depth, math.prod(self.batch_shape)
         products = batches * _products(m, n, k, k)
-        threads = thread_count(products)
-        shares = threads * _THIN_PIECES_PER_THREAD if threads > 1 and m <= THIN_ROWS else threads
-        piece = _piece_shape(m, n, k, ceil_div(shares, batches))
+        threads = thread_count(products, _WORTH_A_THREAD)
+        piece = _piece_shape(m, n, k, ceil_div(threads, batches))
         loops = self._loops(output, (m, n), piece, partial)
         call = Call(loops, self.a, self.b, self._starts(), out, self.batch_shape, range(batches))
-        if products > _TASK_PRODUCTS:
-            quota = ceil_div(call.pieces, align(ceil_div(products, _TASK_PRODUCTS), threads))
-            quotas = [quota] * ceil_div(call.pieces, quota)
-        elif threads > 1:
-            # Any thread may take all the pieces, so none waits for one that starts late.
-            quotas = [call.pieces] * threads
-        else:
-            call.run(call.pieces)
+        if products < _ROUND_PRODUCTS * threads:
+            call.run(0, call.pieces, threads)
             return
-        for _ in run_all(call.run, quotas, products, "Simulating"):
-            pass
+        step = align(ceil_div(call.pieces * _ROUND_PRODUCTS * threads, products), threads)
+        for first in track(range(0, call.pieces, step), "Simulating"):
+            call.run(first, min(first + step, call.pieces), threads)
 
     def partials(
         self, rows: range, cols: range, partials: Sequence[Partial], batches: range | None = None
@@ -112,7 +110,7 @@ class Engine:
             out = aligned_empty((*leading, *padded), self.adder.holder)
             loops = self._loops(None, shape, piece, partial)
             call = Call(loops, a, b, start, out, self.batch_shape, batches)
-            call.run(call.pieces)
+            call.run(0, call.pieces, 1)
             start = None
             yield out[..., :m, :n]
 
@@ -156,6 +154,7 @@ def _products(m: int, n: int, k: int, element_cost: int) -> int:
     return m * n * element_cost + (m + n) * k * _PACKING_PRODUCTS
 
 
+@lru_cache(maxsize=64)
 def _piece_shape(
     m: int, n: int, element_cost: int, multiple: int, most: int = _PIECE_ELEMENTS
 ) -> tuple[int, int]:

@@ -15,7 +15,7 @@ from .native.compiler import DOUBLES
 from .native.driver import Plan, Slot
 from .native.panels import TILE_ROWS
 from .native.rounding import describe
-from .native.routines import routine
+from .native.routines import address_of, routine
 from .native.tiles import each_tile
 from .strategy import EXACT, Strategy
 
@@ -109,23 +109,19 @@ class Loops:
         *offsets, self.scratch_bytes = accumulate(align(size, 64) for size in sizes)
 
         plan = Plan(
-            *(_address(program.routines), len(program.strategy.methods)),
+            *(address_of(program.routines), len(program.strategy.methods)),
             *(program.limits, program.out_limits),
             *(program.a.least_exponent, program.b.least_exponent, holder_size, layout.tile_cols),
-            *(self._ks.ctypes.data, _address(self._edges)),
+            *(self._ks.ctypes.data, address_of(self._edges)),
             *(len(self._edges) - 1, len(streamed_edges)),
             *(*shape, rows, cols, held, strip, packed, a_bytes, 2 * a_bytes, *offsets),
         )
         self._plan = array("q", plan)
-        self.address = _address(self._plan)
+        self.address = address_of(self._plan)
 
 
 # A model's layers repeat a few shapes.
 loops_for = lru_cache(maxsize=16)(Loops)
-
-
-def _address(words: "array[int]") -> int:
-    return words.buffer_info()[0]
 
 
 def _padded_indices(partial: Partial, group: int) -> Array:

@@ -20,8 +20,9 @@ from .vectors import I64, Tensor, Value
 
 _TRIPLE, _, _FEATURES = cpu_target.target_context.codegen().magic_tuple()
 _HAS = set(_FEATURES.split(","))
+IS_X86 = _TRIPLE.startswith("x86")
 VECTOR_BYTES = 64 if "+avx512f" in _HAS else 32 if "+avx" in _HAS else 16
-VECTOR_REGISTERS = 32 if "+avx512f" in _HAS or not _TRIPLE.startswith("x86") else 16
+VECTOR_REGISTERS = 32 if "+avx512f" in _HAS or not IS_X86 else 16
 DOUBLES = VECTOR_BYTES // 8
 HAS_HALF = {"+f16c", "+avx"} <= _HAS or _TRIPLE.startswith(("aarch64", "arm64"))
 

@@ -13,6 +13,7 @@ from .panels import TILE_ROWS
 from .routines import call, read
 from .storing import Copying
 from .streaming import HEIGHTS, Streaming
+from .team import Seat
 from .tiles import Blocks
 from .vectors import I8, I64, Tensor, Value, Variable, loop, repeat, when
 
@@ -26,9 +27,6 @@ class Slot(IntEnum):
     PACK_B = 3
     STREAMS = 4
     METHODS = STREAMS + len(HEIGHTS)
-
-
-SLOT_BITS = 8
 
 
 class Plan(NamedTuple):
@@ -66,14 +64,14 @@ class Plan(NamedTuple):
 
 
 class Run(NamedTuple):
-    """One thread's call. The size and the three strides of each batch axis follow, last first."""
+    """The driver's arguments. Each batch axis follows, last first: its size and three strides."""
 
-    scratch: Any
-    resume: Any  # a piece that was left for want of a routine, or -1
+    next_piece: Any  # which threads claim in turn
+    lacking: Any  # set to the slot of a routine for want of which a piece was left undone
+    stop_piece: Any
     plan: Any
-    counter: Any  # of the pieces claimed by any thread
-    pieces: Any
-    quota: Any
+    scratch: Any
+    scratch_step: Any  # from one thread's to the next
     first_batch: Any
     axes: Any
     # Each array's address, its pitch in elements, and the bytes between lines or batches.
@@ -93,30 +91,25 @@ class Run(NamedTuple):
     out_stride: Any
 
 
-def drive(words: Value) -> Value:
-    """Claim pieces and sum them. Returns -1, or a piece and the slot of a routine that it lacks."""
-    run = read(Run, words)
-    plan, counter = read(Plan, run.plan), Tensor.at(run.counter, I64)
-    axes = Tensor.at(words + 8 * len(run), I64, 4)
-    index, quota = Variable(run.resume), Variable(run.quota)
-    lacking = Variable(words.like(-1))
+def drive(words: Value) -> None:
+    """Claim pieces and sum them, as one thread of a team."""
+    seat = read(Seat, words)
+    run, shared = read(Run, seat.arguments), Tensor.at(seat.arguments, I64)
+    run = run._replace(scratch=run.scratch + seat.number * run.scratch_step)
+    plan, axes = read(Plan, run.plan), Tensor.at(seat.arguments + 8 * len(run), I64, 4)
     with repeat(words.builder) as proceed_if:
 
         def routine_at(slot: Value) -> Value:
             address = Tensor.at(plan.routines, I64).load(slot)
             with when(address.equals(0)):
-                lacking.set((index.get() << SLOT_BITS) | slot)
+                shared.atomic("xchg", slot, Run._fields.index("lacking"))
+                shared.atomic("xchg", run.stop_piece, Run._fields.index("next_piece"))
             proceed_if(~address.equals(0))
             return address
 
-        proceed_if(quota.get() > 0)
-        with when(index.get() < 0):
-            index.set(counter.increment(0))
-        proceed_if(index.get() < run.pieces)
-        _Piece(run, plan, axes, index.get(), routine_at).sum()
-        index.set(words.like(-1))
-        quota.set(quota.get() - 1)
-    return lacking.get()
+        index = shared.atomic("add", 1, Run._fields.index("next_piece"))
+        proceed_if(index < run.stop_piece)
+        _Piece(run, plan, axes, index, routine_at).sum()
 
 
 class _Piece:

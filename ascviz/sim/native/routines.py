@@ -4,6 +4,7 @@ A routine takes the address of some 64-bit words, and returns one. A NamedTuple 
 """
 
 import ctypes
+from array import array
 from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any, TypeVar
@@ -18,8 +19,6 @@ Record = TypeVar("Record")
 
 _SIGNATURE = "int64(int64)"
 _POINTER = ir.FunctionType(I64, [I64]).as_pointer()
-# A call through this type releases the GIL.
-FromPython = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_char_p)
 
 
 @cache
@@ -38,6 +37,16 @@ def _compiled(generator: Callable[..., Value | None], *variant: Any) -> Any:
 def routine(generator: Callable[..., Value | None], *variant: Any) -> int:
     """The address of the function that `generator(*variant, words)` emits."""
     return int(_compiled(generator, *variant).address)
+
+
+@cache
+def from_python(generator: Callable[[Value], None]) -> Callable[[int], None]:
+    """A routine as a function that releases the GIL."""
+    return ctypes.CFUNCTYPE(None, ctypes.c_void_p)(routine(generator))
+
+
+def address_of(words: "array[int]") -> int:
+    return words.buffer_info()[0]
 
 
 def read(record: type[Record], address: Value) -> Record:

@@ -267,10 +267,14 @@ class Tensor:
         function = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
         builder.call(function, [address, I32(0), I32(4 - cache), I32(1)])
 
-    def increment(self, *index: Operand) -> Value:
-        """Add 1 to an element that threads share, and return what it was."""
-        builder, address = self.shape[0].builder, self._address(index, 0)
-        return Value(builder, builder.atomic_rmw("add", address, self.element(1), "acq_rel"))
+    def atomic(self, operation: str, operand: Operand, *index: Operand) -> Value:
+        """Apply "add", "xchg" or the like to an int64 that threads share. Returns what it was."""
+        value, address = self.shape[0].like(operand), self._address(index, 0)
+        return value._emit("atomic_rmw", operation, address, value.raw, "seq_cst")
+
+    def load_shared(self, *index: Operand) -> Value:
+        """An int64 that other threads change."""
+        return self.shape[0]._emit("load_atomic", self._address(index, 0), "seq_cst", 8)
 
     def shifted(self, elements: Value) -> "Tensor":
         """The same strides, starting later in memory."""
