@@ -67,7 +67,10 @@ MAIN_CASES = [
     Case("Kirin's half accumulator", REORDERED, kernel=av.Kernel("X90")),
     Case("split-K, 8 slices", REORDERED, kernel=av.Kernel(split_k=8)),
     Case("K shift", REORDERED, kernel=av.Kernel(k_shift=True)),
-    *(Case(gpu, ALIGNED, kernel=av.Kernel(arithmetic=gpu)) for gpu in ("volta", "ampere", "hopper")),
+    *(
+        Case(gpu, ALIGNED, kernel=av.Kernel(arithmetic=gpu))
+        for gpu in ("volta", "ampere", "hopper")
+    ),
     Case("fp32", by_width(0.3, 0.2), "float32"),
     *(
         thin(*shape, transposed)
