@@ -50,6 +50,7 @@ from .sim import Fixpipe as Fixpipe
 from .sim import Kernel as Kernel
 from .sim import aocl as aocl
 from .sim import matmul as matmul
+from .sim import nearest_kernel as nearest_kernel
 from .sim import trace as trace
 from .studies.consistency import batch_consistency as batch_consistency
 from .studies.consistency import row_consistency as row_consistency

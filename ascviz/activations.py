@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from .errors import AscvizError, check_choice
-from .hardware import Array, to_float64
+from .hardware import Array, to_float64, to_tensor
 from .sim.native import compiled
 from .vector import FLOATS, Float, pointwise, raw
 
@@ -33,8 +33,10 @@ def get_activation(activation: str | Callable[[Any], Any]) -> Activation:
     if not callable(activation):
         return ACTIVATIONS[check_choice("activation", activation, ACTIVATIONS)]
 
+    takes_tensors = (getattr(activation, "__module__", None) or "").partition(".")[0] == "torch"
+
     def checked(x: Array) -> Array:
-        values = to_float64(activation(x.copy()))
+        values = to_float64(activation(to_tensor(x.copy()) if takes_tensors else x.copy()))
         if values.shape != x.shape:
             raise AscvizError(
                 f"activation turned shape {x.shape} into {values.shape}. It must be elementwise."

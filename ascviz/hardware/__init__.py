@@ -7,6 +7,7 @@ from .formats import FORMATS, Format, FormatLike, get_format
 from .layouts import FRACTAL, LAYOUTS, Layout, align, ceil_div, memory_layout
 from .matrices import Matrix, as_bias, as_factors, as_stacks
 from .microscaling import MX_BLOCK, MXArray, format_of, quantize_mx
+from .tensors import has_tensor, to_tensor
 
 __all__ = [
     "CHIPS",
@@ -37,9 +38,11 @@ __all__ = [
     "format_of",
     "get_chip",
     "get_format",
+    "has_tensor",
     "memory_layout",
     "quantize_mx",
     "to_float64",
+    "to_tensor",
     "ulp",
     "ulp_distance",
     "value_table",

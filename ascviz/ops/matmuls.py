@@ -23,7 +23,9 @@ from ..hardware import (
     as_array,
     cast,
     format_of,
+    has_tensor,
     to_float64,
+    to_tensor,
 )
 from ..schedule import Determinism, Ordered, Partial, Sum, share
 from .arguments import FLOATS, as_rows, check_output, check_weight, per_line, take_rows
@@ -31,7 +33,6 @@ from .collectives import MAX_RANKS, Exchange, hccl_switch
 from .cube import Product, output_format
 from .operation import Context, Operation, Recipe
 from .operator import Operator
-from .tensors import on_arrays
 
 ActivationLike = str | Callable[[Any], Any]
 
@@ -225,7 +226,9 @@ def check_activation(activation: ActivationLike | None, x: object) -> Activation
     """A name, or the user's function in a form that takes NumPy arrays."""
     if activation is not None:
         get_activation(activation)
-    return on_arrays(activation, x) if callable(activation) else activation
+    if callable(activation) and has_tensor([x]):
+        return lambda values: activation(to_tensor(values))
+    return activation
 
 
 def _float_output(x: Matrix, weight: Matrix, out_dtype: FormatLike | None) -> Format:

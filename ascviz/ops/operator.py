@@ -7,6 +7,7 @@ from inspect import signature
 from typing import Any
 
 from ..errors import AscvizError, as_list, check_choice, check_flag
+from ..hardware import has_tensor, to_tensor
 from ..result import Verdict
 from ..schedule import choose_seed
 from .judging import judge
@@ -19,7 +20,6 @@ from .studies import (
     across_runs,
     across_settings,
 )
-from .tensors import has_tensor, to_tensor
 
 MAX_VALUES = 64
 

@@ -7,12 +7,11 @@ from typing import Any, Self
 import numpy as np
 
 from ...errors import Argument, AscvizError
-from ...hardware import Array, as_array, get_format, to_float64
+from ...hardware import Array, as_array, get_format, has_tensor, to_float64, to_tensor
 from ...progress import track
 from ..judging import judge
 from ..operation import Context, Operation, Outputs, Recipe
 from ..operator import Operator
-from ..tensors import has_tensor, to_tensor
 from .account import SIGMAS, STEP32, Account, Expectation
 from .examining import examine
 from .result import OperatorDiagnosis

@@ -1,12 +1,12 @@
 """Giving torch tensors back to callers who passed them. This never imports torch."""
 
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
-from ..hardware import Array
+from .arrays import Array
 
 
 def has_tensor(arguments: Iterable[object]) -> bool:
@@ -29,11 +29,3 @@ def to_tensor(array: Array) -> Any:
     # torch takes none of ml_dtypes' types, only their bits.
     bits = torch.from_numpy(array.view(np.int16 if array.itemsize == 2 else np.int8))
     return bits.view(getattr(torch, array.dtype.type.__name__))
-
-
-def on_arrays(function: Callable[[Any], Any], like: object) -> Callable[[Array], Any]:
-    """A user's function, given tensors if it is torch's own or `like` is a tensor."""
-    home = getattr(function, "__module__", None) or ""
-    if has_tensor([like]) or home.partition(".")[0] == "torch":
-        return lambda values: function(to_tensor(values))
-    return function
