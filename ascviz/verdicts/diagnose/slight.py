@@ -1,6 +1,6 @@
-"""Faults that can be no larger than rounding, found by the pattern that they leave in the errors."""
+"""Faults that can be as small as rounding, found by the pattern that they leave in the errors."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -93,11 +93,15 @@ def slips(sample: Sample) -> Iterator[Variant]:
     yield Variant("k-chunk", f"K index {lost:,} was left out", partial(_without, [lost]))
 
 
-def reproducing(sample: Sample, variants: Iterator[Variant]) -> Variant | None:
+def is_gross(sample: Sample) -> bool:
+    window = sample.window
+    return bool((window.suspect & (window.excess > _CLEAR * window.bound)).any())
+
+
+def reproducing(sample: Sample, variants: Iterable[Variant]) -> Variant | None:
     """A variant that leaves no suspect, where they are too many or too large for chance."""
     window = sample.window
-    is_clear = (window.suspect & (window.excess > _CLEAR * window.bound)).any()
-    if window.rounding.narrow or not (is_clear or sample.variety(window.suspect) >= VARIED):
+    if window.rounding.narrow or not (is_gross(sample) or sample.variety(window.suspect) >= VARIED):
         return None
     for variant in variants:
         if not window.misses(variant.of(sample.product).exact(ALL, ALL)).any():
@@ -105,7 +109,7 @@ def reproducing(sample: Sample, variants: Iterator[Variant]) -> Variant | None:
     return None
 
 
-def followed(sample: Sample, variants: Iterator[Variant], ways: list[NarrowSum]) -> Variant | None:
+def followed(sample: Sample, variants: Iterable[Variant], ways: list[NarrowSum]) -> Variant | None:
     """The variant whose pattern the errors follow best, if they follow any.
 
     `ways` are the narrow sums that the output is taken to have been through.

@@ -1,7 +1,6 @@
 """From the suspects to a verdict, and for a fault, its causes."""
 
 from dataclasses import dataclass, replace
-from itertools import chain
 from typing import Literal
 
 import numpy as np
@@ -17,7 +16,7 @@ from .orders import leans_inward, most_drift
 from .sample import VARIED
 from .scan import gathered
 from .setup import Setup
-from .slight import Variant, followed, narrowings, reproducing, slips, tails
+from .slight import Variant, followed, is_gross, narrowings, reproducing, slips, tails
 
 # The share of the suspects that a cause must account for.
 _ENOUGH = 0.9
@@ -53,9 +52,8 @@ def judge(product: Product, cells: Stored, setup: Setup) -> Ruling:
     if not stated.scan.present:
         return _ruled("inconclusive", "every cell of the output is absent", stated)
     account = fitted(stated)
-    narrower = (variant for variant in narrowings(product, setup) if not variant.allowed)
-    if variant := followed(account.sample, narrower, account.ways):
-        return _slight_fault(stated if account.scan.suspects == 0 else account, variant)
+    if ruling := _mistakable_fault(stated, account):
+        return ruling
     if match := _narrow_match(stated, account):
         if match.way not in setup.narrow_sums(match.way.format):
             return _narrow_accumulator(stated, match)
@@ -63,8 +61,6 @@ def judge(product: Product, cells: Stored, setup: Setup) -> Ruling:
             account = account.with_sum(match.way)
     if account.scan.suspects:
         return _fault(account)
-    if variant := reproducing(stated.sample, slips(stated.sample)):
-        return _slight_fault(stated, variant)
     if variant := followed(account.sample, slips(account.sample), account.ways):
         return _slight_fault(account, variant)
     if doubt := _doubt(account):
@@ -73,6 +69,24 @@ def judge(product: Product, cells: Stored, setup: Setup) -> Ruling:
     if account.assumed:
         detail += f", given {' and '.join(account.assumed)}"
     return _ruled("rounding", detail, account)
+
+
+def _mistakable_fault(stated: Account, account: Account) -> Ruling | None:
+    """Lost input bits or a slight slip, either of which an allowance could have taken in."""
+    narrower = [x for x in narrowings(stated.evidence.product, stated.setup) if not x.allowed]
+    if variant := followed(account.sample, narrower, account.ways):
+        return _slight_fault(account if account.scan.suspects else stated, variant)
+    if not stated.scan.suspects:
+        return None
+    sample = stated.sample
+    variants = narrower if is_gross(sample) else [*slips(sample), *narrower]
+    if variant := reproducing(sample, variants):
+        return _if_enough(_slight_fault(stated, variant))
+    return None
+
+
+def _if_enough(ruling: Ruling) -> Ruling | None:
+    return ruling if ruling.causes[0].reproduced >= _ENOUGH else None
 
 
 def _ruled(
@@ -100,11 +114,9 @@ def _fault(account: Account) -> Ruling:
     if findings.causes:
         causes = findings.causes
         return Ruling("fault", causes[0].detail, account, evidence.suspect, causes, findings.notes)
-    slight = chain(slips(sample), (x for x in narrowings(evidence.product, setup) if not x.allowed))
-    if variant := reproducing(sample, slight) or followed(sample, slips(sample), account.ways):
-        ruling = _slight_fault(account, variant)
-        if ruling.causes[0].reproduced >= _ENOUGH:
-            return ruling
+    variant = followed(sample, slips(sample), account.ways)
+    if variant and (ruling := _if_enough(_slight_fault(account, variant))):
+        return ruling
     if match := resembling_sum(sample, setup):
         return _narrow_accumulator(account, match)
     if doubt := _excuse(account):
