@@ -18,13 +18,16 @@ from .sample import VARIED, Sample
 from .scan import Scan, scan
 from .setup import NarrowSum, Setup, drift_of
 from .slight import followed, narrowings
-from .widening import widened
+from .widening import widened, widening_needs
 
 # Values that all fit a 16-bit type prove it, if this many differ from results that do not.
 _TELLTALE_VALUES = 3
 # Truncation must clear this share of the suspects, and spoil no more than the rest.
 _CLEARED = 0.95
+# The size of the errors gives the count of roundings only to within this factor.
 _MISCOUNT = 2.5
+_EVERYWHERE = 0.1
+_LOOKS = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,14 +35,19 @@ class Account:
     """The suspects under some rounding.
 
     Attributes:
+        basis: The evidence, with no suspects marked yet.
         ways: The narrow sums that the rounding stands for.
         assumed: What it allows for that the kernel does not state, in words.
     """
 
     setup: Setup
-    scan: Scan
+    basis: Evidence
     ways: list[NarrowSum]
     assumed: tuple[str, ...] = ()
+
+    @cached_property
+    def scan(self) -> Scan:
+        return scan(self.basis)
 
     @property
     def evidence(self) -> Evidence:
@@ -47,25 +55,32 @@ class Account:
 
     @cached_property
     def sample(self) -> Sample:
+        """It holds suspects if C has any. Where they are everywhere, that takes no scan."""
+        blind = Sample.of(self.basis)
+        if blind.window.suspect.mean() > _EVERYWHERE or not self.scan.suspects:
+            return blind
         return Sample.of(self.evidence)
+
+    @property
+    def has_suspects(self) -> bool:
+        return bool(self.sample.window.suspect.any() or self.scan.suspects)
 
     def under(
         self, assumed: str = "", ways: list[NarrowSum] | None = None, **changes: Any
     ) -> "Account":
-        """The account with other evidence."""
-        found = scan(replace(self.evidence, **changes))
+        """The account with changes to its basis."""
         words = (*self.assumed, assumed) if assumed else self.assumed
-        return Account(self.setup, found, self.ways if ways is None else ways, words)
+        ways = self.ways if ways is None else ways
+        return Account(self.setup, replace(self.basis, **changes), ways, words)
 
     def with_sum(self, way: NarrowSum) -> "Account":
-        k = self.evidence.product.k
+        k = self.basis.product.k
         words = f"sums rounded to {way.format} about {way.steps(k):,} times"
         words += ", by atomic adds" if way.atomic else ", in the accumulator"
-        is_stated = self.setup.stated(self.evidence.format).narrow is not None
-        # The size of the errors gives the count of slices only roughly.
-        allowed = self.setup.narrow_sums(self.evidence.format)
+        is_stated = self.setup.stated(self.basis.format).narrow is not None
+        allowed = self.setup.narrow_sums(self.basis.format)
         ways = [way, *(x for x in allowed if way.length > x.length >= way.length / _MISCOUNT)]
-        rounding = with_narrow_sum(self.evidence.rounding, ways[-1], k)
+        rounding = with_narrow_sum(self.basis.rounding, ways[-1], k)
         return _alike_errors(self.under("" if is_stated else words, ways, rounding=rounding))
 
 
@@ -79,38 +94,46 @@ def stated_account(product: Product, cells: Stored, setup: Setup) -> Account:
     clear = np.broadcast_to(False, product.shape)
     tiling = setup.launch.kernel.tiling
     evidence = Evidence(product, output, setup.stated(format), clear, setup.schedule, tiling)
-    has_cells = cells.absent is None or not cells.absent[product.b_of_row >= 0].all()
-    if has_cells and (half := _widened_from(evidence)):
-        evidence = replace(evidence, **_in_format(evidence, half, setup))
-    ways = setup.narrow_sums(evidence.format) if evidence.rounding.narrow else []
-    if has_cells and ways and product.quantum and never_rounds(Sample.of(evidence), ways):
+    ways = setup.narrow_sums(format) if evidence.rounding.narrow else []
+    if (
+        ways
+        and has_cells(product, cells)
+        and product.quantum
+        and never_rounds(Sample.of(evidence), ways)
+    ):
         evidence, ways = replace(evidence, rounding=replace(evidence.rounding, narrow=None)), []
-    return Account(setup, scan(evidence), ways)
+    return Account(setup, evidence, ways)
+
+
+def has_cells(product: Product, cells: Stored) -> bool:
+    due = product.b_of_row >= 0
+    return bool(due.any() and (cells.absent is None or not cells.absent.all(axis=1)[due].all()))
 
 
 def fitted(account: Account) -> Account:
     """The account with each allowance that the suspects call for and the output bears out."""
-    allowances = _widening, _hf32_mode, _alike_errors, _truncation, _narrow_sum, _truncating_adder
+    allowances = _hf32_mode, _alike_errors, _truncation, _narrow_sum, _truncating_adder
     for allowance in allowances:
-        if account.scan.suspects:
+        if account.has_suspects:
             account = allowance(account)
     return account
 
 
-def _widening(account: Account) -> Account:
-    """Small integers show their type only in the few results that are too long for it."""
-    evidence, setup = account.evidence, account.setup
-    if not (half := _widened_from(evidence)):
+def unwidened(account: Account) -> Account:
+    """Users often widen an output before they look at it."""
+    evidence, setup = account.basis, account.setup
+    if not account.has_suspects or not (half := _widened_from(account.sample)):
         return account
     ways = setup.narrow_sums(half) if setup.stated(half).narrow else []
-    return account.under(ways=ways, **_in_format(evidence, half, setup))
+    output = replace(evidence.output, format=half)
+    return account.under(ways=ways, output=output, rounding=setup.stated(half))
 
 
-def _widened_from(evidence: Evidence) -> Format | None:
+def _widened_from(sample: Sample) -> Format | None:
     """The 16-bit type that the output had before its user widened it, if its values show one."""
+    evidence = sample.evidence
     if evidence.format.bits < 32 or evidence.format.is_integer:
         return None
-    sample = Sample.of(evidence)
     seen, due = sample.window.actual[sample.usable], sample.window.exact[sample.usable]
     for half in reversed(HALVES):
         rounded = to_float64(cast(due, half))
@@ -122,13 +145,9 @@ def _widened_from(evidence: Evidence) -> Format | None:
     return None
 
 
-def _in_format(evidence: Evidence, format: Format, setup: Setup) -> dict[str, Any]:
-    return {"output": replace(evidence.output, format=format), "rounding": setup.stated(format)}
-
-
 def _hf32_mode(account: Account) -> Account:
     """A kernel that asks for HF32 may get another chip's, or none."""
-    product = account.evidence.product
+    product = account.basis.product
     modes = (variant for variant in narrowings(product, account.setup) if variant.allowed)
     if account.setup.launch.narrowing and (mode := followed(account.sample, modes, account.ways)):
         return account.under(f"that {mode.detail}", product=mode.of(product))
@@ -137,16 +156,16 @@ def _hf32_mode(account: Account) -> Account:
 
 def _alike_errors(account: Account) -> Account:
     """Each look takes only a few suspects, and the next takes those that it left."""
-    for _ in range(3):
-        if not account.scan.suspects or not (rounding := widened(account.evidence, account.ways)):
+    for _ in range(_LOOKS):
+        if not account.has_suspects or not (needs := widening_needs(account.sample, account.ways)):
             break
-        account = account.under(rounding=rounding)
+        account = account.under(rounding=widened(account.evidence, needs))
     return account
 
 
 def _truncation(account: Account) -> Account:
     """A Cast on the vector unit can round toward zero."""
-    evidence, sample = account.evidence, account.sample
+    evidence, sample = account.basis, account.sample
     if evidence.format.bits >= 32:
         return account
     rounding = replace(evidence.rounding, truncates=True)
@@ -159,13 +178,13 @@ def _truncation(account: Account) -> Account:
 def _narrow_sum(account: Account) -> Account:
     if account.ways:
         return account
-    way = allowed_sum(account.sample, account.setup.narrow_sums(account.evidence.format))
+    way = allowed_sum(account.sample, account.setup.narrow_sums(account.basis.format))
     return account.with_sum(way) if way else account
 
 
 def _truncating_adder(account: Account) -> Account:
     """No public source gives the Cube's adder, and GPUs' truncate."""
-    evidence = account.evidence
+    evidence = account.basis
     if account.ways or not (adder := truncating_adder(account.sample, account.setup)):
         return account
     rounding = replace(evidence.rounding, drift=drift_of(adder, evidence.product.k))

@@ -89,7 +89,7 @@ def reproducing_sum(wide: Sample, setup: Setup) -> Match | None:
         return None
     if np.count_nonzero(wide.usable) < VARIED:
         return None
-    suspects = Sample.of_suspects(evidence, VARIED // 2)
+    suspects = wide.around_suspects(VARIED // 2)
     rows = np.union1d(suspects.rows, spread(wide.rows, VARIED))
     cols = np.union1d(suspects.cols, spread(wide.cols, 2 * VARIED**2 // len(rows)))
     sample = Sample(evidence, rows, cols)

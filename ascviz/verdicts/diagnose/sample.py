@@ -54,6 +54,11 @@ class Sample:
         rows, cols = _some_suspects(evidence, count)
         return cls(evidence, rows, np.unique(cols))
 
+    def around_suspects(self, count: int) -> "Sample":
+        """The rows and columns of up to `count` of its suspects."""
+        rows, cols = spread(np.argwhere(self.window.suspect), count).T
+        return Sample(self.evidence, np.unique(self.rows[rows]), np.unique(self.cols[cols]))
+
     @cached_property
     def product(self) -> Product:
         """The sample's own small product."""

@@ -11,8 +11,8 @@ from ..evidence import Evidence, Factor, Window
 
 # A panel of B, a band of A and a window each take this share of the outputs' count, in elements,
 # within limits: smaller ones starve the matrix product, and larger ones gain nothing.
-_PANEL = 1 / 4, 2**18, 2**22
-_BAND = 1 / 8, 2**17, 2**21
+_PANEL = 1 / 8, 2**17, 2**22
+_BAND = 1 / 16, 2**16, 2**21
 _WINDOW = 1 / 32, 2**15, 2**17
 
 

@@ -33,7 +33,7 @@ def examine_dump(
     if not checks and not outputs:
         raise AscvizError(
             "The dump has no L1, L0C or GM record of this matmul. Check the operands, pass the "
-            "tiling if C is in UB tiles, or pass the one record that holds the output."
+            "tiling if the records hold tiles, or pass the one record that holds the output."
         )
     whole: Record | None
     if outputs:

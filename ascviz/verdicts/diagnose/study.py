@@ -10,8 +10,7 @@ import numpy as np
 from ...dump import Dump, Record
 from ...errors import AscvizError, check_flag
 from ...hardware import Array, as_array, as_stacks, get_format
-from ...sim import check_kernel, check_shape
-from ...sim.inputs import input_format
+from ...sim import check_kernel, check_shape, input_format
 from ..compare import Stored, stored
 from ..evidence import Product
 from .diagnosis import Diagnosis

@@ -10,7 +10,7 @@ from ...wording import counted, first_few
 from ..causes import ADVICE, Cause, explain
 from ..compare import Stored
 from ..evidence import ALL, FLOAT32, Product, Rounding, Window
-from .account import Account, fitted, stated_account
+from .account import Account, fitted, has_cells, stated_account, unwidened
 from .narrow import Match, reproducing_sum, resembling_sum, with_narrow_sum
 from .orders import leans_inward, most_drift
 from .sample import VARIED
@@ -49,8 +49,9 @@ class Ruling:
 
 def judge(product: Product, cells: Stored, setup: Setup) -> Ruling:
     stated = stated_account(product, cells, setup)
-    if not stated.scan.present:
+    if not has_cells(product, cells):
         return _ruled("inconclusive", "every cell of the output is absent", stated)
+    stated = unwidened(stated)
     account = fitted(stated)
     if ruling := _mistakable_fault(stated, account):
         return ruling
@@ -73,10 +74,10 @@ def judge(product: Product, cells: Stored, setup: Setup) -> Ruling:
 
 def _mistakable_fault(stated: Account, account: Account) -> Ruling | None:
     """Lost input bits or a slight slip, either of which an allowance could have taken in."""
-    narrower = [x for x in narrowings(stated.evidence.product, stated.setup) if not x.allowed]
+    narrower = [x for x in narrowings(stated.basis.product, stated.setup) if not x.allowed]
     if variant := followed(account.sample, narrower, account.ways):
-        return _slight_fault(account if account.scan.suspects else stated, variant)
-    if not stated.scan.suspects:
+        return _slight_fault(stated, variant)
+    if not stated.has_suspects:
         return None
     sample = stated.sample
     variants = narrower if is_gross(sample) else [*slips(sample), *narrower]
@@ -97,7 +98,7 @@ def _ruled(
 
 def _narrow_match(stated: Account, account: Account) -> Match | None:
     """A narrow sum that gives the bits, where that could change the verdict."""
-    if not stated.scan.suspects or stated.evidence.format != account.evidence.format:
+    if not stated.has_suspects:
         return None
     is_open = not account.scan.suspects
     if is_open and not (account.ways and account.setup.chip_known):

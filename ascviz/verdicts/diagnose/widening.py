@@ -20,33 +20,33 @@ _SUSPECTS = 8
 _LANES = 2, 16
 
 
-def widened(evidence: Evidence, ways: list[NarrowSum]) -> Rounding | None:
-    """The rounding with a wider bound for the suspects' rows, if that clears some of them.
+def widening_needs(wide: Sample, ways: list[NarrowSum]) -> dict[int, float]:
+    """For some rows with suspects, the factor that their bound needs. Empty unless that clears some.
 
     `ways` are the narrow sums that the rounding stands for.
     """
-    rounding = evidence.rounding
-    if evidence.product.dtype.is_integer and rounding.narrow is None:
-        return None
-    sample = Sample.of_suspects(evidence, _SUSPECTS)
+    if wide.product.dtype.is_integer and not ways:
+        return {}
+    sample = wide.around_suspects(_SUSPECTS)
     window = sample.window
     errors = _float32_errors(sample.slices(1))
     for way in ways:
         slices = sample.slices(way.length)
         for arrival in (slices, slices[::-1], np.random.default_rng(0).permutation(slices)):
             errors = np.fmax(errors, _largest_drift(arrival, way))
-    needs = np.where(sample.usable & (window.sum_margin > 0), errors / window.sum_margin, 0)
-    needs = _MARGIN * needs.max(axis=1)
-    if needs.max() <= 1:
-        return None
-    factors = np.where(evidence.suspect.any(axis=1), needs.max(), 1.0)
-    factors[sample.rows[needs <= 1 / _MARGIN]] = 1
-    wider = replace(rounding, widening=factors * _factors_of(rounding))
-    return wider if (window.suspect & ~sample.under(wider).suspect).any() else None
+    ratios = np.where(sample.usable & (window.sum_margin > 0), errors / window.sum_margin, 0)
+    needs = _MARGIN * ratios.max(axis=1)
+    if not (window.suspect & (window.excess <= needs.max() * window.margin)).any():
+        return {}
+    return dict(zip(sample.rows.tolist(), needs.tolist(), strict=True))
 
 
-def _factors_of(rounding: Rounding) -> Array | float:
-    return 1.0 if rounding.widening is None else rounding.widening
+def widened(evidence: Evidence, needs: dict[int, float]) -> Rounding:
+    """The largest need goes to each row with suspects, unless its own is known to be slight."""
+    factors = np.where(evidence.suspect.any(axis=1), max(needs.values()), 1.0)
+    factors[[row for row, need in needs.items() if need <= 1 / _MARGIN]] = 1
+    before = evidence.rounding.widening
+    return replace(evidence.rounding, widening=factors if before is None else factors * before)
 
 
 def _float32_errors(terms: Array) -> Array:

@@ -13,6 +13,8 @@ from .rounding import FLOAT32, RESULT_WEIGHT, Rounding, unit_roundoff
 
 # Below this share of nonzero values, the terms are counted: adding a zero rounds nothing.
 _SPARSE = 0.6
+# Sums of squares are taken in float32, unless they come this near to its underflow.
+_SHORT_LEAST = 2.0**-100
 # A running sum seldom passes this many times its typical size.
 _REACH = 4
 # Fixpipe keeps 10 fraction bits of a scale, and torch_npu hands it float32 scales.
@@ -34,12 +36,12 @@ class Factor:
     values: Array
 
     @cached_property
-    def squares(self) -> Array:
-        return _finite_squares(self.values)
+    def short_squares(self) -> Array:
+        return np.square(self.values, dtype=np.float32)
 
     @cached_property
     def is_sparse(self) -> bool:
-        some = self.values[::3, ::3]
+        some = self.values[::7, ::5]
         return bool(np.count_nonzero(some) < _SPARSE * some.size)
 
     @cached_property
@@ -52,9 +54,8 @@ class Window:
     """Some rows and columns of C. Every array is float64 or bool, and of their shape.
 
     Attributes:
+        factors: For each B that the rows meet: which of them do, their values, and its columns.
         sums: The exact accumulators.
-        squares: Each one's sum of squared finite terms.
-        terms: How many of its terms are not zero.
     """
 
     product: Product
@@ -62,9 +63,8 @@ class Window:
     rounding: Rounding
     rows: Index
     cols: Index
+    factors: list[tuple[Index, Factor, Factor]]
     sums: Array
-    squares: Array
-    terms: Array | int
 
     @classmethod
     def of(
@@ -78,20 +78,40 @@ class Window:
     ) -> "Window":
         """`panel` is B's columns, if all these rows meet one B and the caller has them."""
         a = product.a_rows(rows)
-        sums, squares = np.zeros((2, len(a), len(product.b[0, 0, cols])))
-        terms: Array | int = product.k
-        for index, own in product.groups(rows):
-            left, right = Factor(a[own]), panel or Factor(product.b_cols(cols, index))
+        factors = [
+            (own, Factor(a[own]), panel or Factor(product.b_cols(cols, index)))
+            for index, own in product.groups(rows)
+        ]
+        sums = np.zeros((len(a), len(product.b[0, 0, cols])))
+        for own, left, right in factors:
             sums[own] = left.values @ right.values
-            squares[own] = left.squares @ right.squares
-            if left.is_sparse or right.is_sparse:
-                terms = np.full(sums.shape, terms) if isinstance(terms, int) else terms
-                terms[own] = left.nonzero @ right.nonzero
         if product.epilogue.bias is not None:
-            bias = product.per_column(product.epilogue.bias, rows, cols)
-            sums += bias
-            squares += _finite_squares(bias)
-        return cls(product, output, rounding, rows, cols, sums, squares, terms)
+            sums += product.bias_at(rows, cols)
+        return cls(product, output, rounding, rows, cols, factors, sums)
+
+    @cached_property
+    def squares(self) -> Array:
+        """Each accumulator's sum of squared finite terms."""
+        squares = np.zeros(self.sums.shape)
+        for own, left, right in self.factors:
+            with np.errstate(all="ignore"):
+                short = left.short_squares @ right.short_squares
+            if not _SHORT_LEAST < short.min(initial=1) <= short.max(initial=1) < np.inf:
+                short = _finite_squares(left.values) @ _finite_squares(right.values)
+            squares[own] = short
+        if (bias := self.product.epilogue.bias) is not None:
+            squares += _finite_squares(self.product.per_column(bias, self.rows, self.cols))
+        return squares
+
+    @cached_property
+    def terms(self) -> Array | int:
+        """How many of each accumulator's terms are not zero."""
+        if not any(left.is_sparse or right.is_sparse for _, left, right in self.factors):
+            return self.product.k
+        terms = np.zeros(self.sums.shape)
+        for own, left, right in self.factors:
+            terms[own] = left.nonzero @ right.nonzero
+        return terms
 
     @cached_property
     def seen(self) -> Observed:
