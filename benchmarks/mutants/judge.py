@@ -3,13 +3,21 @@
 Several can be: a tile that read another tile's rows of A holds that tile's values.
 """
 
+import re
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+
 import numpy as np
 
 from .machine import FOREIGN, ZERO
 
+Terms = tuple[np.ndarray, np.ndarray, int]
+Trace = Callable[[int, int], Terms]
+
 
 def true_causes(
-    terms: tuple[np.ndarray, np.ndarray, int], i: int, j: int, n: int, k: int, has_bias: bool
+    terms: Terms, i: int, j: int, n: int, k: int, has_bias: bool
 ) -> set[str]:
     """For C[i, j], given the addresses in A and B of its terms, and that of its bias."""
     a, b, start = terms
@@ -27,8 +35,8 @@ def true_causes(
         causes.add("stride")
     if np.any(real & ~in_lines & ((rows - i) % 16 == 0) & ((cols - j) % 16 == 0)):
         causes.add("wrong-operand")
-    # A stretch whose place was taken by values from elsewhere is more than lost.
-    if np.any(in_lines & ~paired) or times.max() > 1 or (len(lost) and len(a) < k):
+    # Where values from elsewhere took the place of most terms, that is more than a lost stretch.
+    if np.any(in_lines & ~paired) or times.max() > 1 or (len(lost) and (len(a) < k or 2 * len(lost) <= k)):
         causes.add("k-chunk")
     if len(lost) and lost[-1] == k - 1 and (len(a) < k or own.all()):
         causes.add("k-tail")
@@ -42,3 +50,70 @@ def true_causes(
     if times.min() > 1 or (not len(lost) and len(whole) > 1):
         causes.add("stale-output")
     return causes
+
+
+def numbers_hold(detail: str, trace: Trace, rows: range, cols: range, n: int, k: int) -> bool:
+    """Whether the numbers that a report opens with are those of some output in its place.
+
+    `trace` gives the addresses in A and B of an output's terms.
+    """
+    words = re.sub(r"(?<=\d),(?=\d{3})| \([MNK]\)", "", detail.split(";")[0])
+    places = [(i, j) for i in (*rows[:3], rows[-1]) for j in (*cols[:3], cols[-1])]
+    for pattern, holds in _STATEMENTS.items():
+        if found := re.search(pattern, words):
+            parts = [int(x) if x.lstrip("-").isdigit() else x for x in found.groups("")]
+            return any(holds(Output(trace, i, j, n, k), *parts) for i, j in places)
+    return True
+
+
+@dataclass(frozen=True)
+class Output:
+    """C[i, j]. Each method checks one kind of statement against its terms."""
+
+    trace: Trace
+    i: int
+    j: int
+    n: int
+    k: int
+
+    @property
+    def pairs(self) -> Counter[tuple[int, int]]:
+        a, b, _ = self.trace(self.i, self.j)
+        return Counter(zip(a.tolist(), b.tolist(), strict=True))
+
+    def times(self, index: int) -> int:
+        return self.pairs[self.i * self.k + index, index * self.n + self.j]
+
+    def dropped(self, count: int) -> bool:
+        return not self.times(self.k - 1) and not self.times(self.k - count)
+
+    def counted(self, index: int, what: str) -> bool:
+        return self.times(index) == {"left out": 0, "summed twice": 2}[what]
+
+    def met(self, index: int, name: str, other: int) -> bool:
+        of_a, of_b = (index, other) if name == "A" else (other, index)
+        return any((a % self.k, b // self.n) == (of_a, of_b) for a, b in self.pairs)
+
+    def read_from(self, name: str, address: int) -> bool:
+        outside = address < 0
+        return outside or any(pair["AB".index(name)] == address for pair in self.pairs)
+
+    def pitch(self, name: str, pitch: int) -> bool:
+        a, b, _ = self.trace(self.i, self.j)
+        if name == "B":
+            return bool(np.count_nonzero(np.diff(b) == pitch) >= 4)
+        above = self.trace(max(self.i - 1, 0), self.j)[0]
+        return bool(np.isin(a - pitch, above).sum() >= 4)
+
+    def holds(self, row: int, col: int) -> bool:
+        return self.pairs[row * self.k, col] > 0
+
+
+_STATEMENTS: dict[str, Callable[..., bool]] = {
+    r"the last (\d+) of": Output.dropped,
+    r"K (\d+)[\d:, ]*(?:and \d+ more )?(?:was|were) (left out|summed twice)": Output.counted,
+    r"K (\d+)[\d:]* of ([AB]) met K (\d+)": Output.met,
+    r"([AB]) was read from element (-?\d+)": Output.read_from,
+    r"([AB])'s rows were read (\d+) apart": Output.pitch,
+    r"^C\[[^]]*\] holds what belongs at C\[(\d+)[\d:]*, (\d+)": Output.holds,
+}

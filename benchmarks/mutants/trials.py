@@ -9,7 +9,7 @@ import numpy as np
 from ml_dtypes import bfloat16
 
 from . import kernel
-from .judge import true_causes
+from .judge import Terms, numbers_hold, true_causes
 from .machine import Crash, Memory, Npu
 from .mutation import Mutant, mutants
 
@@ -40,15 +40,19 @@ class Trial:
     npu: Npu
     tags: np.ndarray
 
-    def is_true(self, cause: str, rows: range, cols: range) -> bool:
-        """Whether the cause is true of some wrong output in the place where it was claimed."""
+    def is_true(self, cause: str, detail: str, rows: range, cols: range) -> bool:
+        """Whether a cause and its numbers are true of wrong outputs in the place that it names."""
         places = np.argwhere(self.wrong[rows.start : rows.stop, cols.start : cols.stop])
-        places = np.random.default_rng(0).permutation(places)[:_JUDGED] + [rows.start, cols.start]
+        places = np.random.default_rng(0).permutation(places)[:_JUDGED] + (rows.start, cols.start)
         (k, n), has_bias = self.b.shape, self.bias is not None
-        return any(
-            cause in true_causes(self.npu.terms(int(self.tags[i, j])), i, j, n, k, has_bias)
+        is_of_its_kind = any(
+            cause in true_causes(self._terms(i, j), i, j, n, k, has_bias)
             for i, j in places.tolist()
         )
+        return is_of_its_kind and numbers_hold(detail, self._terms, rows, cols, n, k)
+
+    def _terms(self, i: int, j: int) -> Terms:
+        return self.npu.terms(int(self.tags[i, j]))
 
 
 def trials(fresh: bool, seed: int = 0) -> Iterator[Trial]:

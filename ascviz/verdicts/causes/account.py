@@ -61,6 +61,8 @@ class Account:
         fitted: How many real numbers were fitted to the patch.
         roundings: How many more roundings to the output's type it may bring.
         is_scattered: Whether it holds output by output, and not in whole rows and columns.
+        is_exact: Whether it gives the very values, with no rounding.
+        is_partial: Whether it is only part of what happened to the patch.
         rivals: Accounts that agree with it on the patch, and may reach further.
     """
 
@@ -70,6 +72,8 @@ class Account:
     fitted: int = 0
     roundings: int = 0
     is_scattered: bool = False
+    is_exact: bool = False
+    is_partial: bool = False
     rivals: Callable[[], list["Account"]] = list
 
     def misses(self, window: Window, predicted: Array, loosely: bool) -> Array:
@@ -80,6 +84,8 @@ class Account:
         """
         format = window.output.format
         excess = window.output.excess(window.seen, predicted, window.rounding.truncates)
+        if self.is_exact:
+            return np.asarray(excess > 0)
         exact, sizes = finite(window.exact), np.abs(finite(predicted))
         # The rounding of the right result says nothing of one that was scaled far down.
         shrink = min(1.0, 4 * float(sizes.mean() / (np.abs(exact).mean() + 1e-300)))

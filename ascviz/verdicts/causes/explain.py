@@ -15,7 +15,7 @@ from .fills import filled, saturated, unwritten
 from .findings import ADVICE, Cause, Findings
 from .layouts import misread_layouts
 from .patch import Patch, Region, Trial
-from .placement import moved_block, moved_runs
+from .placement import moved_block, moved_runs, refolded
 from .reach import Reach, reach_of, widest
 from .residue import Residue
 from .search import Search
@@ -74,7 +74,18 @@ def _seed(open: Array, turn: int) -> tuple[int, int]:
 
 
 def _investigate(region: Region, known: list[Trial]) -> Trial | None:
-    """The best account of the outputs around a suspect. Cheap measurements come first."""
+    """The best account of a region: simulated near its seed or its middle, or else measured."""
+    trial = _best_near(region, known)
+    if trial is None and (elsewhere := region.reseeded()):
+        # One place can be hard to read, as when an outlier rules its rows.
+        trial = _best_near(elsewhere, [])
+    if trial is None and (account := Residue(patch := region.sample(_SAMPLE_SIDE)).account()):
+        trial = Trial(account, patch, 0)
+    return trial
+
+
+def _best_near(region: Region, known: list[Trial]) -> Trial | None:
+    """Cheap measurements come first, and a convincing account spares the rest."""
     best: Trial | None = None
     measured: Trial | None = None
     for patch, accounts in _measurements(region, known):
@@ -85,7 +96,7 @@ def _investigate(region: Region, known: list[Trial]) -> Trial | None:
                 best = trial
         if best and best.is_convincing:
             break
-    return best or measured or _last_resort(region)
+    return best or measured
 
 
 def _measurements(region: Region, known: list[Trial]) -> Iterator[tuple[Patch, Iterable[Account]]]:
@@ -106,8 +117,8 @@ def _measurements(region: Region, known: list[Trial]) -> Iterator[tuple[Patch, I
     for patch in _distinct([*cells, wide, tall] if min(cell.open.shape) < FRACTAL else cells):
         yield patch, factors(patch)
     for patch in cells:
-        yield patch, misread_layouts(region, patch)
         yield patch, moved_block(patch)
+        yield patch, (*misread_layouts(region, patch), *refolded(patch))
     yield from _scattered(region, cell)
     if moved := moved_runs(region):
         yield region.sample(_SAMPLE_SIDE), [moved]
@@ -131,12 +142,6 @@ def _scattered(region: Region, cell: Patch) -> Iterator[tuple[Patch, Iterable[Ac
     same = (cell.window.actual == value) | (np.isnan(cell.window.actual) & np.isnan(value))
     if (value == 0 or np.isnan(value)) and (same & cell.open).sum() >= 4:
         yield one, [filled(one, value)]
-
-
-def _last_resort(region: Region) -> Trial | None:
-    patch = region.sample(_SAMPLE_SIDE)
-    account = Residue(patch).account()
-    return Trial(account, patch, 0) if account else None
 
 
 def _distinct(patches: list[Patch]) -> list[Patch]:
@@ -178,6 +183,7 @@ def _findings(
         notes.append(
             f"No cause was confirmed for {given_up / total:.0%} of the suspects: {measured[0]}."
         )
+    unseen += sum(x.reach.passed_over for x in confirmed)
     if causes and unseen:
         notes.append(f"{unseen:,} more suspects lie outside the places that were examined.")
     if is_regular:

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from ...activations import ACTIVATIONS
-from ...hardware import Array, ulp
+from ...hardware import Array
 from ..evidence import Product, Window
 from .account import Account, Claim, Place, finite
 from .epilogues import ACTIVATION_ROUNDINGS, changed
@@ -29,6 +29,8 @@ _FORMS = (
 )
 _AXES = {_ALL: None, _ROW: 1, _COLUMN: 0}
 _TURNS = 24
+# A factor that leaves this share of the outputs is a fill in disguise.
+_NOTHING = 1e-4
 # No named activation but LeakyReLU and tanh goes below this.
 _DEEPEST_DIP = -0.3
 
@@ -63,13 +65,24 @@ class Form:
         return sum(sizes[x] for x in (*self.factors, self.offset))
 
     @property
-    def keeps_the_product(self) -> bool:
-        """A factor of 0 fits any outputs that repeat, and says nothing."""
-        window = self.patch.window
-        kept = self.near.applied(self.product.scaled(window.sums, *self.patch.at))
-        kept -= self.near.offset
-        step = ulp(finite(self.seen), window.output.format) + 1e-4 * np.abs(finite(self.seen))
-        return bool(np.mean(np.abs(kept) > 4 * step) > 0.5)
+    def needs_its_factors(self) -> bool:
+        """Whether offsets for the same lines would do clearly worse, with or without the product.
+
+        If they would not, the outputs hardly vary, and many faults look like factors.
+        """
+        given = self.product.scaled(self.patch.window.sums, *self.patch.at)
+        known = np.isfinite(self.seen - given)
+        left = np.sum((self.seen - self.near.applied(given))[known] ** 2)
+        kept = np.abs(self.near.applied(given) - self.near.offset)
+        if np.quantile(kept / (np.abs(finite(self.seen)).mean() + 1e-300), 0.5) < _NOTHING * bool(self.factors):
+            return False
+        for rest in (self.seen - given, self.seen) if self.factors else ():
+            rest = np.where(known, rest, 0)
+            for kind in filter(None, (*self.factors, self.offset)):
+                rest = (rest - _ratio(rest, 1, known, _AXES[kind])) * known
+            if np.sum(rest**2) <= 2 * left + 1e-20 * np.sum(self.seen[known] ** 2):
+                return False
+        return True
 
     @cached_property
     def near(self) -> Numbers:
@@ -160,7 +173,7 @@ def factors(patch: Patch) -> Iterator[Account]:
         seen = scaled_from(patch.window, product) if name else patch.scaled
         for kinds, offset in _FORMS:
             form = Form(patch, product, seen, kinds, offset, name)
-            if np.isfinite(seen).sum() >= max(2 * form.count, 8) and form.keeps_the_product:
+            if np.isfinite(seen).sum() >= max(2 * form.count, 8) and form.needs_its_factors:
                 roundings = 1 + len(kinds) + ACTIVATION_ROUNDINGS * bool(name)
                 yield Account(form.claims, form.predict, 16, form.count, roundings)
 
@@ -168,7 +181,7 @@ def factors(patch: Patch) -> Iterator[Account]:
 def _activated(patch: Patch) -> Iterator[tuple[str | None, Product]]:
     product, window = patch.product, patch.window
     yield None, product
-    lost_a_sign = np.nanmin(window.actual) > _DEEPEST_DIP and np.mean(window.exact < 0) > 0.1
+    lost_a_sign = finite(window.actual).min() > _DEEPEST_DIP and np.mean(window.exact < 0) > 0.1
     if product.epilogue.activation is None and lost_a_sign:
         for name in ("relu", "gelu", "gelu_tanh", "silu", "sigmoid"):
             yield name, changed(product, activation=ACTIVATIONS[name])

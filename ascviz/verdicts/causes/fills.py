@@ -39,6 +39,7 @@ def filled(patch: Patch, value: float) -> Account:
         lambda window: np.full(window.sums.shape, value),
         bits,
         is_scattered=True,
+        is_exact=True,
     )
 
 
@@ -74,7 +75,7 @@ def saturated(patch: Patch) -> Iterator[Account]:
     held = finite(window.actual)[patch.open]
     limit = float(np.median(np.abs(held)))
     is_a_types = limit > 9 and any(limit in (x.max, -x.min) for x in FORMATS.values())
-    has_less = len(held) >= _MANY and np.nanmin(np.abs(window.actual)) < limit
+    has_less = len(held) >= _MANY and (np.abs(window.actual) < limit).any()
     if limit and (is_a_types or has_less):
         low = held.min() if held.min() <= 1 - limit else -limit
         high = held.max() if held.max() >= limit - 1 else limit

@@ -1,11 +1,14 @@
 """A and B as flat memory, and the ways in which a kernel can walk through it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from ...hardware import Array, to_float64
+
+# The sides that tiles and chunks of K are guessed to have.
+TILE_SIDES = 16, 32, 48, 64, 80, 96, 112, 128, 160, 192, 256, 512
 
 
 @dataclass(frozen=True)
@@ -28,15 +31,61 @@ class Walk:
 
 
 @dataclass(frozen=True)
+class Buffer:
+    """A tile that was copied into a buffer with one pitch, and read back with another.
+
+    Attributes:
+        origin: The row of memory at which a tile starts. Others start each `height`, unless 0.
+        width: That of a tile. The last is cut short by `extent`, the length of a row.
+        offset: How much further on it was read than written.
+    """
+
+    written: int
+    read: int
+    width: int
+    extent: int
+    origin: int
+    height: int = 0
+    offset: int = 0
+
+    def sources(self, y: Array, x: Array) -> tuple[Array, Array, Array]:
+        """The row and the column that each place gets its value from, and if it gets one."""
+        down = (y - self.origin) % self.height if self.height else y - self.origin
+        across = x % self.width
+        place = down * self.read + across + self.offset
+        row = place // self.written
+        if self.height:
+            row = np.minimum(row, self.height - 1)
+        col = place - row * self.written
+        is_written = col < np.minimum(self.width, self.extent - x + across)
+        return y - down + row, x - across + col, is_written
+
+    def repeated(self) -> list["Buffer"]:
+        """The same in every tile, for each height that tiles may have."""
+        if self.offset:
+            return []
+        return [replace(self, height=x) for x in TILE_SIDES if self.origin % x == 0]
+
+
+@dataclass(frozen=True)
 class Reading:
     """Where a kernel found each value of an operand. A line is a row of A or a column of B."""
 
     start: int
     lines: Walk
     ks: Walk
+    buffer: Buffer | None = None
 
     def addresses(self, lines: Array, ks: Array) -> Array:
-        return np.asarray(self.start + self.lines(lines)[:, None] + self.ks(ks))
+        """Lines x K. Negative where it found none of the operand."""
+        lines = lines[:, None]
+        if self.buffer is None:
+            return np.asarray(self.start + self.lines(lines) + self.ks(ks))
+        if self.ks.step <= self.lines.step:
+            lines, ks, is_written = self.buffer.sources(lines, ks)
+        else:
+            ks, lines, is_written = self.buffer.sources(ks, lines)
+        return np.where(is_written, self.start + self.lines(lines) + self.ks(ks), -1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,6 +126,11 @@ class Memory:
         return max(self.right.lines.step, self.right.ks.step)
 
     @property
+    def extent(self) -> int:
+        """The length of a contiguous run."""
+        return self.shape[self.lines_are_runs]
+
+    @property
     def line_word(self) -> str:
         return "row" if self.name == "A" else "column"
 
@@ -99,3 +153,8 @@ class Memory:
         matrix, inside = divmod(address, self.matrix_step) if self.matrix_step else (0, address)
         run, along = divmod(inside, max(self.pitch, 1))
         return (matrix, run, along) if self.lines_are_runs else (matrix, along, run)
+
+
+def tile_starts(index: int, first: int = 0) -> list[int]:
+    """Where the tile that holds an index may start, if tiles are counted from `first`."""
+    return sorted({index - (index - first) % side for side in (16, 32, 64, 128, 256)})

@@ -1,13 +1,13 @@
 """Small parts of C around a suspect, in which the kernel probably did one thing throughout."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from ...hardware import FRACTAL, Array, ulp
-from ..evidence import Product, Window, crossing
+from ..evidence import Product, Window, crossing, spread
 from .account import Account, finite
 from .memory import Memory
 from .search import Search
@@ -16,8 +16,9 @@ from .search import Search
 STRAYS = 0.03
 # Errors under this many bounds leave many outputs that the fault touched looking sound.
 _FAINT = 6
+_SAMPLE = 48
 # What an account must explain beyond the cost of picking it, and in each output to end the search.
-_SPARE_BITS, _CONVINCING_BITS = 3, 4
+_SPARE_BITS, _CONVINCING_BITS = 6, 3
 
 
 @dataclass(frozen=True)
@@ -31,13 +32,32 @@ class Trial:
 
     @property
     def is_convincing(self) -> bool:
-        outputs = self.patch.window.suspect.sum()
-        return not self.loosely and bool(self.bits > _CONVINCING_BITS * outputs)
+        outputs = int(self.patch.window.suspect.sum())
+        return not self.loosely and outputs >= FRACTAL and self.bits > _CONVINCING_BITS * outputs
 
     def beats(self, earlier: "Trial") -> bool:
-        """Measurements come in the order of how plain their accounts are, so ties go to the first."""
+        """Measurements come in the order of how plain their accounts are. Ties go to the first."""
         same = self if self.patch is earlier.patch else earlier.patch.trial(self.account)
-        return same is not None and same.bits > earlier.bits + _SPARE_BITS
+        if same is None:
+            return False
+        lead = same.bits - earlier.bits
+        if not (self.account.fitted or earlier.account.fitted):
+            lead += _CONVINCING_BITS * (self.others - earlier.others)
+        return lead > _SPARE_BITS / 2
+
+    @cached_property
+    def others(self) -> int:
+        """How many it reproduces of a sample of all the open suspects."""
+        search = self.patch.search
+        rows, cols = (spread(np.flatnonzero(search.open.any(axis)), _SAMPLE) for axis in (1, 0))
+        return int(np.count_nonzero(self.fits(rows, cols) & crossing(search.open, rows, cols)))
+
+    def fits(self, rows: Array, cols: Array) -> Array:
+        """Where it reproduces the output. One that was not simulated is taken at its word."""
+        if self.account.predict is None:
+            return np.ones((len(rows), len(cols)), bool)
+        window = self.patch.search.evidence.window(rows, cols)
+        return ~self.account.misses(window, self.account.predict(window), self.loosely)
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,7 +151,8 @@ class Patch:
             np.mean(np.abs(finite((window.actual - x) / window.size)))
             for x in (window.exact, predicted)
         )
-        return bool(after < before / (8 if account.fitted > 1 else 2) and window.exact.size >= 8)
+        factor, outputs = (8, 64) if account.fitted else (2, 8)
+        return bool(after < before / factor and window.exact.size >= outputs)
 
     @cached_property
     def _first_misfit(self) -> float:
@@ -140,11 +161,9 @@ class Patch:
     @cached_property
     def _unit(self) -> Array:
         """A typical rounding error, where the output is small as well as where it is right."""
-        window = self.window
-        conversion = ulp(finite(window.actual), window.output.format)
-        return np.asarray(
-            finite(np.minimum(window.margin, finite(window.actual).std()) + conversion) / 8
-        )
+        window, actual = self.window, finite(self.window.actual)
+        margin = np.minimum(finite(window.margin), np.abs(actual).max() / 16)
+        return np.asarray(margin / 4 + ulp(actual, window.output.format) / 2)
 
     def _misfit(self, predicted: Array) -> float:
         """Bits to code the errors: by their squares if small, and by their logarithms if gross."""
@@ -179,6 +198,17 @@ class Region:
         rows = _grown(cell[0], search.open[:, across].any(axis=1), limits[0])
         cols = _grown(cell[1], search.open[down].any(axis=0), limits[1])
         return cls(search, (row, col), corner, rows, cols)
+
+    def reseeded(self) -> "Region | None":
+        """The same region, to be entered where a later tile probably starts. None if it is small."""
+        row, col = (
+            x.start + max(side for side in (0, 16, 32, 64, 256) if side <= max(len(x) - FRACTAL, 0))
+            for x in (self.rows, self.cols)
+        )
+        live = np.argwhere(self.search.open[row : row + FRACTAL, col : col + FRACTAL])
+        if not len(live) or max(abs(row - self.seed[0]), abs(col - self.seed[1])) < FRACTAL:
+            return None
+        return replace(self, seed=(row + int(live[0, 0]), col + int(live[0, 1])))
 
     def patch(self, height: int, width: int) -> Patch:
         """The aligned block of this size that holds the suspect, less its sound lines."""

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import product
 
 import numpy as np
 
 from ...hardware import FRACTAL, Array, ulp
 from ..evidence import Window, spread
-from .account import Account, Claim, Place, finite, span
+from .account import Account, Claim, Place, finite, says, span
+from .memory import TILE_SIDES, Buffer, tile_starts
 from .patch import Patch, Region
 from .search import Search
 
@@ -98,6 +100,41 @@ def _shifted(search: Search, shift: int, window: Window) -> Array:
     places = np.asarray(window.rows)[:, None] * search.open.shape[1] + window.cols + shift
     values = search.expected.ravel().take(places, mode="clip").astype(np.float64)
     return np.where((places >= 0) & (places < search.open.size), values, np.nan)
+
+
+def refolded(patch: Patch) -> Iterator[Account]:
+    """Tiles written to L0C with one pitch and read with another. One row's source gives both."""
+    search, n = patch.search, patch.product.shape[1]
+    found = {}
+    for row in patch.rows[:3].tolist():
+        col = int(patch.cols[0])
+        if (source := source_of(search, row, col, min(len(patch.cols), _RUN))) is None:
+            continue
+        for origin, width in product(tile_starts(row, patch.first_row), TILE_SIDES):
+            down, across = row - origin, col % width
+            from_down, from_across = source // n - origin, source % n - (col - across)
+            if down and from_down >= 0 and 0 <= from_across < width:
+                read, rest = divmod(from_down * width + from_across - across, down)
+                found[Buffer(width, read, width, n, origin)] = not rest and read % width != 0
+                written, rest = divmod(down * width + across - from_across, max(from_down, 1))
+                found[Buffer(written, width, width, n, origin)] = not rest and 0 < written != width
+    yield from (_refolding(search, buffer) for buffer, fits in found.items() if fits)
+
+
+def _refolding(search: Search, buffer: Buffer) -> Account:
+    def predict(window: Window) -> Array:
+        rows, cols, is_written = buffer.sources(np.asarray(window.rows)[:, None], np.asarray(window.cols))
+        is_written &= rows < len(search.open)
+        return np.where(is_written, search.expected[rows * is_written, cols * is_written], 0.0)
+
+    def rivals() -> list[Account]:
+        return [_refolding(search, x) for x in buffer.repeated()]
+
+    words = (
+        f"the sums lay in their buffer with rows {buffer.written} apart, and were stored as if "
+        f"they were {buffer.read} apart"
+    )
+    return Account(says("stride", words, moves_outputs=True), predict, 16, rivals=rivals)
 
 
 def _block_claims(search: Search, shift: int, place: Place) -> list[Claim]:

@@ -9,7 +9,7 @@ from ..evidence import crossing, spread
 from .account import Place
 from .patch import Region, Trial
 
-_PROBE_LINES, _RIVAL_LINES = 8, 48
+_PROBE_LINES = 8
 _BLOCK = 512
 # A line follows an account if no more than this share of its probes miss.
 _MISSES = 0.25
@@ -17,22 +17,18 @@ _MISSES = 0.25
 
 @dataclass(frozen=True)
 class Reach:
-    """The open suspects that a trial's account was found to explain."""
+    """The open suspects that a trial's account was found to explain, and any passed over."""
 
     trial: Trial
     count: int
     place: Place
+    passed_over: int = 0
 
 
 def widest(trial: Trial) -> Trial:
     """The trial, or the rival that gives the same patch and more of the other suspects."""
-    rivals = [x for x in trial.account.rivals() if trial.patch.trial(x)]
-    if not rivals:
-        return trial
-    search = trial.patch.search
-    rows, cols = (spread(np.flatnonzero(search.open.any(axis)), _RIVAL_LINES) for axis in (1, 0))
-    trials = [trial, *(replace(trial, account=x) for x in rivals)]
-    return max(trials, key=lambda x: np.count_nonzero(_fits(x, rows, cols)))
+    rivals = [replace(trial, account=x) for x in trial.account.rivals() if trial.patch.trial(x)]
+    return max([trial, *rivals], key=lambda x: x.others) if rivals else trial
 
 
 def reach_of(trial: Trial, region: Region) -> Reach:
@@ -44,27 +40,24 @@ def reach_of(trial: Trial, region: Region) -> Reach:
     elif not trial.account.is_scattered:
         # The lines that follow it where they cross the patch are the only ones worth simulating.
         some_rows, some_cols = (spread(x, _PROBE_LINES) for x in patch.at)
-        rows = np.union1d(patch.rows, rows[_fits(trial, rows, some_cols).mean(1) >= 1 - _MISSES])
-        cols = np.union1d(patch.cols, cols[_fits(trial, some_rows, cols).mean(0) >= 1 - _MISSES])
+        rows = np.union1d(patch.rows, rows[trial.fits(rows, some_cols).mean(1) >= 1 - _MISSES])
+        cols = np.union1d(patch.cols, cols[trial.fits(some_rows, cols).mean(0) >= 1 - _MISSES])
     by_row, by_col = (np.zeros(size, int) for size in search.open.shape)
     for down in np.split(rows, range(_BLOCK, len(rows), _BLOCK)):
         for across in np.split(cols, range(_BLOCK, len(cols), _BLOCK)):
             live = crossing(search.open, down, across)
-            closed = live & _fits(trial, down, across) if live.any() else live
+            closed = live & trial.fits(down, across) if live.any() else live
             if not trial.account.is_scattered:
                 closed = live & _by_majority(closed, live)
             search.open[down[:, None], across] = live & ~closed
             by_row[down] += closed.sum(axis=1)
             by_col[across] += closed.sum(axis=0)
-    return Reach(trial, int(by_row.sum()), _place(region, by_row, by_col))
-
-
-def _fits(trial: Trial, rows: Array, cols: Array) -> Array:
-    account = trial.account
-    if account.predict is None:
-        return np.ones((len(rows), len(cols)), bool)
-    window = trial.patch.search.evidence.window(rows, cols)
-    return ~account.misses(window, account.predict(window), trial.loosely)
+    count = int(by_row.sum())
+    if trial.account.is_partial:
+        inside = int(patch.window.suspect.sum())
+        lines = (range(x[0], x[-1] + 1) for x in patch.at)
+        return Reach(trial, inside, Place(*lines, search.open.shape), max(count - inside, 0))
+    return Reach(trial, count, _place(region, by_row, by_col))
 
 
 def _by_majority(closed: Array, live: Array) -> Array:

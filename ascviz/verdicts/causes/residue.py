@@ -19,6 +19,33 @@ _LEAST_OUTPUTS = 16
 _LEAST_FOR_A_CURVE = 64
 
 
+@dataclass(frozen=True)
+class Share:
+    """How much of the product some outputs hold, and the standard error of that.
+
+    Attributes:
+        if_replaced: What it would be, had errors of this size replaced terms and not joined them.
+    """
+
+    value: float
+    error: float
+    if_replaced: float
+
+    @classmethod
+    def of(cls, product: Array, errors: Array) -> "Share":
+        norm = product @ product
+        slope = errors @ product / norm
+        error = np.linalg.norm((errors - slope * product) * product) / norm
+        return cls(1 + slope, error, max(1 - errors @ errors / norm / 2, 0))
+
+    def is_near(self, value: float) -> bool:
+        return abs(self.value - value) <= min(_SIGMAS * self.error, 0.5)
+
+    @property
+    def is_whole(self) -> bool:
+        return self.is_near(1) and self.value - self.if_replaced > 0.7 * _SIGMAS * self.error
+
+
 @dataclass(frozen=True, eq=False)
 class Residue:
     """Measurements of a patch that no simulation reproduces."""
@@ -54,44 +81,53 @@ class Residue:
         return rank if has_gap else None
 
     @cached_property
-    def share(self) -> tuple[float, float]:
-        """How much of the product the outputs hold, and the standard error of that."""
+    def shares(self) -> list["Share"]:
+        """How much of the product the outputs hold, in several measures, the sharpest first.
+
+        Where the outputs hardly differ, only their mean can show whether the product is there.
+        """
         usable, window = self.patch.usable, self.patch.window
-        sizes = np.sqrt(window.squares[usable]) + 1e-300
-        x, y = window.sums[usable] / sizes, self.errors[usable] / sizes
-        fits = []
-        # Where the outputs hardly differ, only their mean can show whether the product is there.
-        for u, v in ((x - x.mean(), y - y.mean()), (x, y)):
-            slope = float(v @ u / (u @ u))
-            fits.append((1 + slope, float(np.linalg.norm((v - slope * u) * u) / (u @ u))))
-        return next((fit for fit in fits if fit[1] < 1 / _SIGMAS), fits[0])
+        found = []
+        for sizes in (np.sqrt(window.squares[usable]) + 1e-300, 1.0):
+            x, y = window.sums[usable] / sizes, self.errors[usable] / sizes
+            found += [Share.of(x - x.mean(), y - y.mean()), Share.of(x, y)]
+        return sorted(found, key=lambda x: np.nan_to_num(x.error, nan=np.inf))
 
     @cached_property
     def lost(self) -> Array:
         return lost_terms(self.patch)
-
-    def holds(self, share: int) -> bool:
-        measured, error = self.share
-        return abs(measured - share) <= min(_SIGMAS * error, 0.5)
 
     def account(self) -> Account | None:
         """The cause that the measurements single out, if they do."""
         if curve := self._curve():
             return Account(says("epilogue", curve), None)
         k, shape = self.patch.product.k, self.errors.shape
-        if not self.is_dense or len(self.lost):
+        if not self.is_dense:
             return None
+        if len(self.lost):
+            return self._replaced_stretch()
         if self.rank in paddings(k):
             words = f"K = {k:,} was summed as {k + self.rank:,}: the error has rank {self.rank}"
             return Account(says("k-padding", f"{words}, one for each index of padding"), None)
         size = np.median(np.abs(self.errors)) / np.median(np.abs(self.patch.window.sums))
         may_be_padding = min(shape) <= align(k, FRACTAL) - k and size < 0.5
-        if self.rank is None and self.holds(1) and size > _FAINT and not may_be_padding:
+        is_whole = any(x.is_whole for x in self.shares) and self.shares[0].is_near(1)
+        if self.rank is None and is_whole and size > _FAINT and not may_be_padding:
             words = "the product is there with unrelated values added, as if C was not zeroed"
             if shape[0] == 1:
                 words += "; in a single row, a bias that was not passed as bias= looks the same"
             return Account(says("stale-output", words), None)
         return None
+
+    def _replaced_stretch(self) -> Account | None:
+        """Whole fractals of K are missing, as when a buffer is read before it has been filled."""
+        lost, k = self.lost, self.patch.product.k
+        edges = np.flatnonzero(np.diff(np.isin(np.arange(k), lost), prepend=False))
+        is_measured = self.errors.size >= FRACTAL**2 and self.shares[0].value > 0.4
+        if not is_measured or 2 * len(lost) > k or len(edges) > 4 or np.any(edges % FRACTAL):
+            return None
+        words = f"{stretches_of_k(lost)} was left out, and untraced values took its place"
+        return Account(says("k-chunk", words), None)
 
     def _curve(self) -> str | None:
         """Whether the outputs, in the order of their exact values, lie on one smooth curve."""
@@ -124,13 +160,14 @@ class Residue:
                 f"up to {worst:,.3g} times the bound" if worst < np.inf else "beyond any rounding"
             )
             return f"the errors are {size}"
-        if self.holds(0):
+        share = self.shares[0]
+        if share.is_near(0):
             facts = ["the outputs hold none of the product, and were not traced to other places"]
         elif 0 < len(self.lost) < patch.product.k:
             facts = [f"{stretches_of_k(self.lost)} is missing, with untraced values in its place"]
         else:
             facts = [
-                f"the outputs hold {self.share[0]:.2f} ± {2 * self.share[1]:.2f} times the product"
+                f"the outputs hold {share.value:.2f} ± {2 * share.error:.2f} times the product"
             ]
         if self.rank:
             facts.append(f"the error has rank {self.rank}")

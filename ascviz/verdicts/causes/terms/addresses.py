@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from ....hardware import FRACTAL, Array, align
-from ..memory import Memory, Reading, Walk
+from ..memory import TILE_SIDES, Buffer, Memory, Reading, Walk, tile_starts
 from .fit import Fit, Pair
 
 # Values are clipped at this many times the median size, or outliers would make every peak.
@@ -16,7 +17,7 @@ _PEAKS = 24
 _FFT_BLOCK = 2**17
 # A pitch is looked for in this many runs of memory, of at most this length.
 _PITCH_RUNS, _PITCH_RUN_LENGTH = 32, 128
-_TILE_SIDES = 16, 32, 48, 64, 96, 128, 192, 256, 512
+_BUFFER_VALUES, _BUFFER_RUN_LENGTH, _WIDEST_BUFFER = 256, 32, 256
 
 
 def starts(fit: Fit, side: int, windows: list[Array]) -> Iterator[list[Reading]]:
@@ -52,38 +53,96 @@ def starts(fit: Fit, side: int, windows: list[Array]) -> Iterator[list[Reading]]
 
 def pitches(fit: Fit, side: int, windows: list[Array]) -> Iterator[list[Reading]]:
     """The right address for the first run of a tile, and any pitch from there on."""
-    memory, lines, pull = fit.sides[side].memory, fit.sides[side].lines, fit.pull(side)
-    limit, ks = _limit(fit.own[side].values), windows[0]
-    runs, along, template = (lines, ks, pull[:, ks])
-    if not memory.lines_are_runs:
-        runs, along, template = ks, lines, template.T
-    runs, near = runs[:_PITCH_RUNS], along < along[0] + _PITCH_RUN_LENGTH
-    rows = np.zeros((len(runs), np.ptp(along[near]) + 1), np.float32)
-    rows[:, along[near] - along[0]] = _scaled(template[: len(runs), near], _limit(template))
-    count = 2 * max(memory.pitch, fit.k, fit.patch.product.shape[1], _TILE_SIDES[-2]) + 1
-    origins = {int(runs[0]) // x * x for x in _TILE_SIDES[:6]}
-    if memory.name == "A" and runs[0] - fit.patch.first_row < _TILE_SIDES[-2]:
-        origins.add(fit.patch.first_row if memory.lines_are_runs else 0)
-    found = []
-    for origin in sorted(origins):
+    memory, pull = fit.sides[side].memory, fit.pull(side)
+    runs, first, template = _template(fit, side, pull, windows[0], _PITCH_RUNS, _PITCH_RUN_LENGTH)
+    count = 2 * max(memory.pitch, fit.k, fit.patch.product.shape[1], _WIDEST_BUFFER) + 1
+    limit, found = _limit(fit.own[side].values), []
+    for origin in _origins(fit, side, runs):
         distances = runs - origin
-        if distances[-1] <= 0 or not fit.patch.search.affords(count * rows.size // 8):
-            continue
+        if not fit.patch.search.affords(count * (template.size // 8 + int(distances[-1]))):
+            break
         start = memory.right.start + origin * memory.pitch
-        first = start + int(along[0])
-        values = memory.span(first, first + int(distances[-1]) * count + rows.shape[1])
-        candidates = sliding_window_view(_scaled(values, limit), rows.shape[1])
-        scores = sum(
-            np.einsum("px,x->p", candidates[::distance][:count], row)
-            for distance, row in zip(distances, rows, strict=True)
-            if distance > 0
-        )
-        walks = [Walk(int(x), origin) for x in _highest(np.asarray(scores)) if x != memory.pitch]
+        stop = start + first + int(distances[-1]) * count + template.shape[1]
+        values = _scaled(memory.span(start + first, stop), limit)
+        candidates = sliding_window_view(values, template.shape[1])
+        scores = np.zeros(count)
+        for distance, run in zip(distances[distances > 0], template[distances > 0], strict=True):
+            scores += np.einsum("px,x->p", candidates[::distance][:count], run)
+        walks = [Walk(int(x), origin) for x in _highest(scores) if x != memory.pitch]
         readings = [_along_runs(memory, start, walk) for walk in walks]
-        found += _best(
-            fit, side, pull, ks[: None if memory.lines_are_runs else len(runs)], readings
-        )
+        found += _best(fit, side, pull, windows[0], readings)
+        # A pitch of 0 makes all runs alike, and whitening hides just that.
+        found.append(_along_runs(memory, start, Walk(0, origin)))
     yield found
+
+
+def buffers(fit: Fit, side: int, windows: list[Array]) -> Iterator[list[Reading]]:
+    """The right tile, written to its buffer or read from it with another pitch than its width."""
+    memory, pull = fit.sides[side].memory, fit.pull(side)
+    length = min(_BUFFER_RUN_LENGTH, len(windows[0] if memory.lines_are_runs else pull))
+    runs, first, template = _template(fit, side, pull, windows[0], _BUFFER_VALUES // length, length)
+    limit, others = _limit(fit.own[side].values), np.arange(1, _WIDEST_BUFFER + 1)
+    scored: list[tuple[float, Buffer]] = []
+    widths = [x for x in TILE_SIDES if x <= min(_WIDEST_BUFFER, 2 * memory.extent)]
+    for origin, width in product(_origins(fit, side, runs)[-2:], widths):
+        if not fit.patch.search.affords(2 * len(others) * template.size):
+            break
+        left, across = first - first % width, first % width + np.arange(template.shape[1])
+        part, across = template[:, across < width].ravel(), across[across < width]
+        # The tile, with a row and a column of zeros for whatever lies beyond it.
+        tile = np.zeros((_WIDEST_BUFFER + 1, width + 1), np.float32)
+        starts = memory.right.start + (origin + np.arange(_WIDEST_BUFFER)) * memory.pitch + left
+        inside = np.arange(min(width, memory.extent - left))
+        tile[:-1, inside] = _scaled(memory.read(starts[:, None] + inside), limit)
+        down, pitch = (runs - origin)[:, None], others[:, None, None]
+        for is_written, places in ((True, down * width + across), (False, down * pitch + across)):
+            rows, cols = np.divmod(places, pitch if is_written else width)
+            values = tile[np.minimum(rows, _WIDEST_BUFFER), np.minimum(cols, width)]
+            values = values.reshape(len(others), -1)
+            scores = values @ part / np.sqrt(np.einsum("px,px->p", values, values) + 1)
+            scores[width - 1] = -np.inf
+            other = int(others[scores.argmax()])
+            written, read = (other, width) if is_written else (width, other)
+            scored.append((scores.max(), Buffer(written, read, width, memory.extent, origin)))
+    scored.sort(key=lambda x: -x[0])
+    yield [replace(memory.right, buffer=buffer) for _, buffer in scored[:4]]
+
+
+def _template(
+    fit: Fit, side: int, pull: Array, ks: Array, height: int, length: int
+) -> tuple[Array, int, Array]:
+    """The start of a window as it lies in memory: its runs, where they begin, and their values."""
+    runs, along, values = fit.sides[side].lines, ks, pull[:, ks]
+    if not fit.sides[side].memory.lines_are_runs:
+        runs, along, values = along, runs, values.T
+    runs, near = runs[:height], along < along[0] + length
+    template = np.zeros((len(runs), np.ptp(along[near]) + 1), np.float32)
+    template[:, along[near] - along[0]] = _scaled(values[:height, near], _limit(values))
+    return runs, int(along[0]), template
+
+
+def _origins(fit: Fit, side: int, runs: Array) -> list[int]:
+    """The runs at which the tile that holds these may start."""
+    by_rows = side == 0 and fit.sides[side].memory.lines_are_runs
+    starts = tile_starts(int(runs[0]), fit.patch.first_row if by_rows else 0)
+    return [x for x in starts if x < runs[-1]]
+
+
+def wrapped(memory: Memory, reading: Reading) -> list[Reading]:
+    """A shift along the runs that happened in a buffer, where a row's end joins the next row."""
+    shift = reading.start - memory.right.start
+    if replace(reading, start=memory.right.start) != memory.right or not memory.pitch:
+        return []
+    offsets = {shift % memory.pitch, shift % memory.pitch - memory.pitch}
+    return [
+        replace(
+            reading,
+            start=reading.start - offset,
+            buffer=Buffer(width, width, width, memory.extent, origin=0, offset=offset),
+        )
+        for offset, width in product(offsets, TILE_SIDES[:8])
+        if 0 < abs(offset) < width < memory.extent + FRACTAL
+    ]
 
 
 def repeated_along_k(memory: Memory, reading: Reading, ks: Array, last: Reading) -> list[Reading]:
@@ -91,14 +150,17 @@ def repeated_along_k(memory: Memory, reading: Reading, ks: Array, last: Reading)
 
     `last` is the reading of the K indices just before.
     """
+    if reading.buffer:
+        repeats = [] if memory.lines_are_runs else reading.buffer.repeated()
+        return [replace(reading, buffer=x) for x in repeats]
     step, own_step = reading.ks.step, memory.right.ks.step
     first = reading.ks.origin if step != own_step else round(int(ks[0]) / FRACTAL) * FRACTAL
-    lengths = {align(int(ks[-1]) - first - FRACTAL // 2, FRACTAL), *_TILE_SIDES}
+    lengths = {align(int(ks[-1]) - first - FRACTAL // 2, FRACTAL), *TILE_SIDES}
     start = reading.start + int(reading.ks(np.array(first)))
     found = []
     for length in (x for x in lengths if 0 < x < memory.shape[1] and first % x == 0):
         jumps = {length * own_step} if step != own_step else {0}
-        if step == own_step and first and reading.lines == last.lines:
+        if step == own_step and first and reading.lines == last.lines and not last.buffer:
             jumps.add(start - last.start - int(last.ks(np.array(first - length))))
             jumps.add((start - memory.right.start) * length // first)
         walks = (Walk(step, first, length, jump) for jump in jumps if jump != length * step)
@@ -109,18 +171,21 @@ def repeated_along_k(memory: Memory, reading: Reading, ks: Array, last: Reading)
 def repeated_along_lines(memory: Memory, reading: Reading, first: int) -> list[Reading]:
     """A reading that was found from line `first` on, as a loop over tiles would repeat it."""
     step, own_step = reading.lines.step, memory.right.lines.step
+    if reading.buffer:
+        repeats = reading.buffer.repeated() if memory.lines_are_runs else []
+        return [replace(reading, buffer=x) for x in repeats]
     if reading.lines.period:
         return []
     if step != own_step:
         origin = reading.lines.origin
-        walks = [Walk(step, origin, x, x * own_step) for x in _TILE_SIDES if origin % x == 0]
+        walks = [Walk(step, origin, x, x * own_step) for x in TILE_SIDES if origin % x == 0]
         return [replace(reading, lines=walk) for walk in walks]
     # A shift that grows by as much with each tile, from none in the first.
     origin = np.array(reading.ks.origin)
     shift = reading.start - memory.right.start - int(memory.right.ks(origin))
     return [
         replace(reading, start=reading.start - shift, lines=Walk(step, 0, x, x * step + more))
-        for x in {*_TILE_SIDES, first // FRACTAL * FRACTAL}
+        for x in {*TILE_SIDES, first // FRACTAL * FRACTAL}
         if 0 < x <= first and (more := shift // (first // x)) * (first // x) == shift != 0
     ]
 

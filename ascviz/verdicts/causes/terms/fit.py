@@ -11,8 +11,6 @@ from ..patch import Patch
 
 # Log-likelihoods, in nats, that a change must gain. Picking an address has more ways to be lucky.
 _COST_OF_A_COUNT, _COST_OF_AN_ADDRESS = 6.0, 16.0
-# The same for each end of a stretch. Kernels mostly work in whole fractals.
-_COST_OF_AN_EDGE, _COST_OF_AN_ODD_EDGE = 2.0, 6.0
 # Whitening boosts a weak direction by at most this much over a typical one.
 _MOST_BOOST = 10
 
@@ -79,7 +77,6 @@ class Fit:
         source: For each K index, which of `pairs` its term reads. `times` is how often it counts.
         extras: Terms summed on top of those.
         bias_times: How often the bias counts.
-        evidence: For each pair, the log-likelihood that it gained.
     """
 
     def __init__(self, patch: Patch) -> None:
@@ -96,7 +93,6 @@ class Fit:
         self.pairs, self.extras = [self.right], list[Change]()
         self.source, self.times = np.zeros(self.k, int), np.ones(self.k, int)
         self.bias_times = 1
-        self.evidence: dict[Pair, float] = {}
         self.own = [side.factors(side.memory.right) for side in self.sides]
         self.held = [Factors(x.values.copy(), x.white.copy(), x.norms.copy()) for x in self.own]
         self._move_to(sums - due)
@@ -114,17 +110,20 @@ class Fit:
         is_held = self.times * (self.source == 0) * other.norms * self.usable.mean()
         return np.asarray(white @ other.values + own.white * is_held)
 
-    def weights(self) -> tuple[Array, Array]:
-        """For each K index, what the residual holds of its right term, and that term's norm."""
-        a, b = self.own
+    def weights(self, pair: Pair) -> tuple[Array, Array]:
+        """For each K index, what the residual holds of this term, and the term's squared norm."""
+        a, b = self._factors(pair)
         return _dots(a.values, self.white @ b.values), a.norms * b.norms * self.usable.mean()
+
+    def _factors(self, pair: Pair) -> list[Factors]:
+        return [
+            own if reading == side.memory.right else side.factors(reading)
+            for side, own, reading in zip(self.sides, self.own, pair, strict=True)
+        ]
 
     def weigh(self, pair: Pair, times: int = 1, may_add: bool = False) -> Change:
         """The stretches of K at which these terms fit better than the present ones."""
-        a, b = (
-            own if reading == side.memory.right else side.factors(reading)
-            for side, own, reading in zip(self.sides, self.own, pair, strict=True)
-        )
+        a, b = self._factors(pair)
         (held_a, held_b), share = self.held, self.usable.mean()
         along = times * _dots(a.values, self.white @ b.values)
         norms = times**2 * a.norms * b.norms
@@ -132,7 +131,7 @@ class Fit:
         distances = norms - 2 * overlap + self.times**2 * held_a.norms * held_b.norms
         gains = {False: 2 * (along - self._along_held) - share * distances}
         if may_add:
-            gains[True] = 2 * along - share * norms
+            gains[True] = np.where(self.times, 2 * along, 0) - share * norms
         changes = []
         for is_extra, gain in gains.items():
             ks, total = stretches(gain / (self.noise or 1))
@@ -144,15 +143,13 @@ class Fit:
         ks = change.ks
         if not len(ks):
             return False
-        new = [side.factors(x) for side, x in zip(self.sides, change.pair, strict=True)]
+        new = self._factors(change.pair)
         moved = change.times * new[0].values[:, ks] @ new[1].values[:, ks].T
         if not change.is_extra:
             moved -= self.held[0].values[:, ks] * self.times[ks] @ self.held[1].values[:, ks].T
         cost = _COST_OF_A_COUNT if change.pair == self.right else _COST_OF_AN_ADDRESS
-        gained = self._try(moved, cost)
-        if not gained:
+        if not self._try(moved, cost):
             return False
-        self.evidence[change.pair] = self.evidence.get(change.pair, 0) + gained
         if change.is_extra:
             self.extras.append(change)
             return True
@@ -175,16 +172,16 @@ class Fit:
             return True
         return False
 
-    def _try(self, moved: Array, cost: float) -> float:
-        """Add to the sums if that gains more than `cost`. Returns the gain, or 0."""
+    def _try(self, moved: Array, cost: float) -> bool:
+        """Add to the sums if that gains more than `cost`."""
         residual = self.residual - moved * self.usable
         energy = float(np.vdot(residual, self._whitened(residual)))
         ratio = self.energy / max(energy, 1e-30 * self.first_energy, 1e-300)
         gained = self.usable.sum() / 2 * np.log(max(ratio, 1))
         if gained <= cost:
-            return 0.0
+            return False
         self._move_to(residual)
-        return float(gained)
+        return True
 
     def _whitened(self, matrix: Array) -> Array:
         return np.asarray(self.sides[0].metric @ matrix @ self.sides[1].metric)
@@ -201,8 +198,10 @@ class Fit:
 
 def stretches(gains: Array) -> tuple[Array, float]:
     """The indices whose gains sum highest when each end of a stretch has a cost, and that sum."""
-    costs = np.full(len(gains) + 1, _COST_OF_AN_ODD_EDGE)
-    costs[::FRACTAL] = costs[-1] = _COST_OF_AN_EDGE
+    # It is the log of the number of places for an end. Kernels mostly work in whole fractals.
+    costs = np.full(len(gains) + 1, np.log(len(gains)) + 1)
+    costs[::FRACTAL] = np.log(len(gains) / FRACTAL + 1)
+    costs[0] = costs[-1] = 1
     sums = np.concatenate([[0], np.cumsum(gains)])
     if not np.max(sums - costs - np.minimum.accumulate(sums + costs)) > 0:
         return np.zeros(0, int), 0.0

@@ -14,13 +14,16 @@ from ..patch import Patch
 from . import addresses
 from .fit import Change, Fit, Pair, stretches
 from .summed import Summed, Terms
-from .wording import claims, paddings
+from .wording import claims, paddings, runs_of
 
 _MOST_CHANGES, _MOST_SEARCHES = 16, 12
 _MOST_PRODUCTS = 2**19
 _WIDEST_REACH = 2**18
 # A reading that gains this many nats is no accident, even if part of the error remains.
 _BEYOND_DOUBT = 60
+_MOST_OF_THE_ERROR, _ALL_OF_THE_ERROR = 0.6, 0.95
+# Fewer misread values than this can be matched somewhere in memory by luck.
+_LEAST_VALUES = 256
 
 
 def short_or_long(patch: Patch) -> Iterator[Account]:
@@ -84,10 +87,20 @@ def misread_terms(patch: Patch, sides: tuple[int, ...]) -> Iterator[Account]:
         if patch.trial(account):
             return
     summed = Summed.of(fit)
-    sure = tuple(x for x in summed.strays if fit.evidence[x.pair] > _BEYOND_DOUBT)
-    if sure:
+    if sure := tuple(filter(None, (_sure_part(fit, x) for x in summed.strays))):
         summed = replace(summed, strays=sure, bias_times=1)
-        yield Account(partial(claims, summed, patch, is_whole=False), None)
+        yield Account(partial(claims, summed, patch, is_whole=False), None, is_partial=True)
+
+
+def _sure_part(fit: Fit, terms: Terms) -> Terms | None:
+    """Its longest stretch, if the outputs hold that once, beyond doubt, whatever else they hold."""
+    ks = max(runs_of(terms.ks), key=len)
+    moved = [len(x.lines) for x, y in zip(fit.sides, terms.pair, strict=True) if y != x.memory.right]
+    if sum(moved) * len(ks) < _LEAST_VALUES or len(ks) < FRACTAL // 2:
+        return None
+    along, norms = (x[ks].sum() for x in fit.weights(terms.pair))
+    is_sure = norms > _BEYOND_DOUBT * fit.noise and abs(along) < 0.15 * norms
+    return replace(terms, ks=ks) if is_sure else None
 
 
 def _recount(fit: Fit) -> bool:
@@ -102,18 +115,29 @@ def _recount(fit: Fit) -> bool:
 
 
 def _find_a_reading(fit: Fit, sides: tuple[int, ...]) -> bool:
-    for search in (addresses.pitches, addresses.starts):
+    """Make the best change that the searches offer. One that takes most of the error ends them."""
+    offers = []
+    for offer in _offers(fit, sides):
+        offers.append(offer)
+        is_plain = 8 * len(runs_of(offer.ks)) <= len(offer.ks) + 8
+        if is_plain and offer.gain > _MOST_OF_THE_ERROR * fit.usable.sum() / 2:
+            break
+    return bool(offers) and fit.make(_best(offers))
+
+
+def _offers(fit: Fit, sides: tuple[int, ...]) -> Iterator[Change]:
+    for search in (addresses.pitches, addresses.starts, addresses.buffers):
         for side in sides:
-            for readings in search(fit, side, _windows(fit, side)):
-                if readings and _adopt(fit, side, readings):
-                    return True
+            for readings in filter(None, search(fit, side, _windows(fit, side))):
+                yield (offer := _offer(fit, side, readings))
+                if offer.gain > _BEYOND_DOUBT:
+                    break
     if max(fit.residual.shape) <= FRACTAL:
-        return any(fit.make(fit.weigh(x, may_add=True)) for x in addresses.other_tiles(fit))
-    return False
+        yield from (fit.weigh(x, may_add=True) for x in addresses.other_tiles(fit))
 
 
-def _adopt(fit: Fit, side: int, readings: list[Reading]) -> bool:
-    """Take the best of these readings, or the loop over K that would repeat it."""
+def _offer(fit: Fit, side: int, readings: list[Reading]) -> Change:
+    """The best of these readings, or the loop over K that would repeat it."""
 
     def weigh(reading: Reading) -> Change:
         pair: Pair = (fit.right[0], reading) if side else (reading, fit.right[1])
@@ -121,12 +145,15 @@ def _adopt(fit: Fit, side: int, readings: list[Reading]) -> bool:
 
     best = _best([weigh(x) for x in dict.fromkeys(readings)])
     if not len(best.ks):
-        return False
-    first = np.split(best.ks, np.flatnonzero(np.diff(best.ks) > 1) + 1)[0]
+        return best
+    first = runs_of(best.ks)[0]
     last = fit.pairs[fit.source[max(first[0] - FRACTAL // 2, 0)]][side]
     loops = addresses.repeated_along_k(fit.sides[side].memory, best.pair[side], first, last)
     longer = [x for x in map(weigh, loops) if x.gain > 1.2 * best.gain]
-    return fit.make(_best(longer or [best]))
+    if not longer and best.gain < _ALL_OF_THE_ERROR * fit.usable.sum() / 2:
+        wrapped = addresses.wrapped(fit.sides[side].memory, best.pair[side])
+        longer = [x for x in map(weigh, wrapped) if x.gain > 1.04 * best.gain]
+    return _best(longer or [best])
 
 
 def _windows(fit: Fit, side: int) -> list[Array]:
@@ -134,11 +161,11 @@ def _windows(fit: Fit, side: int) -> list[Array]:
     amiss = np.flatnonzero((fit.times == 0))
     if not len(amiss):
         # One-signed values from the wrong place still hold three quarters of the right term.
-        along, norms = fit.weights()
+        along, norms = fit.weights(fit.right)
         amiss = stretches((-along / 2 - norms / 16) / (fit.noise or 1))[0]
     if not len(amiss):
         amiss = np.arange(fit.k)
-    runs = np.split(amiss, np.flatnonzero(np.diff(amiss) > 1) + 1)
+    runs = runs_of(amiss)
     run = next(x for x in runs if 4 * len(x) >= max(map(len, runs)))
     first = int(run[0]) // FRACTAL * FRACTAL if len(run) > FRACTAL // 2 else int(run[0])
     memory = fit.sides[side].memory

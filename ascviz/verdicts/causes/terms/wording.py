@@ -1,11 +1,13 @@
 """The cause that a sum's terms amount to, with the numbers that lead to the line of code."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from ....hardware import FRACTAL, Array, align
 from ....wording import first_few
 from ..account import Claim, Place, span
-from ..memory import Memory
+from ..memory import Memory, Reading
 from ..patch import Patch
 from .summed import Summed, Terms
 
@@ -19,7 +21,7 @@ def paddings(k: int) -> list[int]:
 
 def stretches_of_k(ks: Array) -> str:
     """As "K 64:128", or "K 31, 63, 95 and 5 more"."""
-    return "K " + first_few([span(run) for run in _runs(ks)])
+    return "K " + first_few([span(run) for run in runs_of(ks)])
 
 
 def claims(summed: Summed, patch: Patch, place: Place, is_whole: bool = True) -> list[Claim]:
@@ -54,7 +56,7 @@ def _of_counts(summed: Summed, patch: Patch) -> tuple[str, str]:
     tiling = patch.search.evidence.tiling
     if tiling and tiling.split_k > 1 and not len(repeated):
         ends = {min(x + tiling.single_core_k, k) for x in range(0, k, tiling.single_core_k)}
-        if len(runs := _runs(lost)) > 1 and {int(run[-1]) + 1 for run in runs} <= ends:
+        if len(runs := runs_of(lost)) > 1 and {int(run[-1]) + 1 for run in runs} <= ends:
             return "k-tail", f"the end of each K slice was dropped: {stretches_of_k(lost)}"
     if not len(lost) and _is_stale_padding(repeated, k):
         return "k-padding", (
@@ -65,13 +67,13 @@ def _of_counts(summed: Summed, patch: Patch) -> tuple[str, str]:
     for count in np.unique(times[times != 1]):
         ks = np.flatnonzero(times == count)
         what = {0: "left out", 2: "summed twice"}.get(int(count), f"summed {count} times")
-        parts.append(f"{stretches_of_k(ks)} {'was' if len(_runs(ks)) == 1 else 'were'} {what}")
+        parts.append(f"{stretches_of_k(ks)} {'was' if len(runs_of(ks)) == 1 else 'were'} {what}")
     return "k-chunk", ", and ".join(parts[:3])
 
 
 def _is_stale_padding(repeated: Array, k: int) -> bool:
     """Whether a stretch lies where the padding would, in a buffer that an earlier chunk filled."""
-    is_stretch = len(_runs(repeated)) == 1 and (k - repeated[0]) % FRACTAL == 0
+    is_stretch = len(runs_of(repeated)) == 1 and (k - repeated[0]) % FRACTAL == 0
     return is_stretch and len(repeated) in paddings(k) and (k % FRACTAL or repeated[-1] < k - 1)
 
 
@@ -81,13 +83,14 @@ def _of_strays(summed: Summed, patch: Patch, place: Place) -> tuple[str, str]:
     memories, k = patch.memories, len(summed.times)
     moved = [side for side in (0, 1) if terms.pair[side] != memories[side].right]
     lines = place.rows[0], place.cols[0]
-    if len(moved) == 2 or (terms.is_extra and len(terms.ks) == k):
+    is_whole_tile = terms.is_extra and len(terms.ks) == k and all(map(_is_tile, memories, terms.pair))
+    if len(moved) == 2 or is_whole_tile:
         row, col = (
             memory.place_of(int(reading.addresses(np.array([line]), terms.ks[:1]).item()))[1]
             for memory, reading, line in zip(memories, terms.pair, lines, strict=True)
         )
         source = f"the tile at C[{row}, {col}]"
-        if terms.is_extra and len(terms.ks) == k:
+        if is_whole_tile:
             return (
                 "stale-output",
                 f"the sums were added to those of {source}, which were not cleared",
@@ -103,6 +106,13 @@ def _of_strays(summed: Summed, patch: Patch, place: Place) -> tuple[str, str]:
     return cause, words
 
 
+def _is_tile(memory: Memory, reading: Reading) -> bool:
+    """Whether a reading is the right one for lines that lie whole fractals away."""
+    lines, rest = divmod(reading.start - memory.right.start, memory.right.lines.step or 1)
+    is_shifted = replace(reading, start=memory.right.start) == memory.right
+    return is_shifted and not rest and not lines % FRACTAL and abs(lines) < memory.shape[0]
+
+
 def _of_one_side(
     summed: Summed, terms: Terms, memory: Memory, side: int, line: int
 ) -> tuple[str, str]:
@@ -110,8 +120,22 @@ def _of_one_side(
     named, k = summed.search.named, len(summed.times)
     lines = f"{memory.line_word}s"
     across = "columns" if lines == "rows" else "rows"
+    if (buffer := reading.buffer) and buffer.offset:
+        rows = (reading.start - right.start) // memory.pitch
+        way = "past" if buffer.offset > 0 else "before"
+        words = (
+            f"for {stretches_of_k(terms.ks)}, {name}'s tile of width {buffer.width} was read "
+            f"{abs(buffer.offset)} {way} where it lay in its buffer"
+        )
+        return "stride", words + (f", from memory rows {rows:+,} away" if rows else "")
+    if buffer:
+        words = (
+            f"{name}'s tile went into its buffer with {lines if memory.lines_are_runs else across} "
+            f"{buffer.written} apart, and was read as if they were {buffer.read} apart"
+        )
+        return "stride", words if 2 * len(terms.ks) > k else f"{words}, for {stretches_of_k(terms.ks)}"
     for word, walk, due in ((lines, reading.lines, right.lines), (across, reading.ks, right.ks)):
-        if walk.step != due.step:
+        if walk.step != due.step and (len(terms.ks) > 1 or word == lines):
             words = f"{name}'s {word} were read {named(walk.step)} apart, not {named(due.step)}"
             if walk.period:
                 words += f", within each block of {walk.period}"
@@ -128,7 +152,7 @@ def _of_one_side(
     found, due = (x.addresses(np.array([line]), terms.ks)[0] for x in (reading, right))
     first = int(np.argmax(found != due))
     shift = int(found[first] - due[first])
-    ks = _runs(terms.ks[found - due == shift])[0]
+    ks = runs_of(terms.ks[found - due == shift])[0]
     matrix, from_line, from_k = memory.place_of(int(found[first]))
     is_inside = 0 <= found[first] < len(memory.flat) and from_k + len(ks) <= k + FRACTAL
     is_own_matrix = matrix == summed.index_of_b * side
@@ -153,5 +177,5 @@ def _of_one_side(
     )
 
 
-def _runs(ks: Array) -> list[Array]:
+def runs_of(ks: Array) -> list[Array]:
     return np.split(ks, np.flatnonzero(np.diff(ks) > 1) + 1)
