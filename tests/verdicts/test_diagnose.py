@@ -7,7 +7,7 @@ import pytest
 import ascviz as av
 from ascviz.dump import dump_text
 from benchmarks.diagnosis import diagnose
-from tests.verdicts import diagnose_cases as cases
+from yardsticks import diagnose_cases as cases
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 

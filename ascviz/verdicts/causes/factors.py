@@ -74,7 +74,9 @@ class Form:
         known = np.isfinite(self.seen - given)
         left = np.sum((self.seen - self.near.applied(given))[known] ** 2)
         kept = np.abs(self.near.applied(given) - self.near.offset)
-        if np.quantile(kept / (np.abs(finite(self.seen)).mean() + 1e-300), 0.5) < _NOTHING * bool(self.factors):
+        if np.quantile(kept / (np.abs(finite(self.seen)).mean() + 1e-300), 0.5) < _NOTHING * bool(
+            self.factors
+        ):
             return False
         for rest in (self.seen - given, self.seen) if self.factors else ():
             rest = np.where(known, rest, 0)

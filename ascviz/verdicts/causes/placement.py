@@ -123,7 +123,9 @@ def refolded(patch: Patch) -> Iterator[Account]:
 
 def _refolding(search: Search, buffer: Buffer) -> Account:
     def predict(window: Window) -> Array:
-        rows, cols, is_written = buffer.sources(np.asarray(window.rows)[:, None], np.asarray(window.cols))
+        rows, cols, is_written = buffer.sources(
+            np.asarray(window.rows)[:, None], np.asarray(window.cols)
+        )
         is_written &= rows < len(search.open)
         return np.where(is_written, search.expected[rows * is_written, cols * is_written], 0.0)
 

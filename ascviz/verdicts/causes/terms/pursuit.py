@@ -95,7 +95,9 @@ def misread_terms(patch: Patch, sides: tuple[int, ...]) -> Iterator[Account]:
 def _sure_part(fit: Fit, terms: Terms) -> Terms | None:
     """Its longest stretch, if the outputs hold that once, beyond doubt, whatever else they hold."""
     ks = max(runs_of(terms.ks), key=len)
-    moved = [len(x.lines) for x, y in zip(fit.sides, terms.pair, strict=True) if y != x.memory.right]
+    moved = [
+        len(x.lines) for x, y in zip(fit.sides, terms.pair, strict=True) if y != x.memory.right
+    ]
     if sum(moved) * len(ks) < _LEAST_VALUES or len(ks) < FRACTAL // 2:
         return None
     along, norms = (x[ks].sum() for x in fit.weights(terms.pair))

@@ -83,7 +83,9 @@ def _of_strays(summed: Summed, patch: Patch, place: Place) -> tuple[str, str]:
     memories, k = patch.memories, len(summed.times)
     moved = [side for side in (0, 1) if terms.pair[side] != memories[side].right]
     lines = place.rows[0], place.cols[0]
-    is_whole_tile = terms.is_extra and len(terms.ks) == k and all(map(_is_tile, memories, terms.pair))
+    is_whole_tile = (
+        terms.is_extra and len(terms.ks) == k and all(map(_is_tile, memories, terms.pair))
+    )
     if len(moved) == 2 or is_whole_tile:
         row, col = (
             memory.place_of(int(reading.addresses(np.array([line]), terms.ks[:1]).item()))[1]
@@ -133,7 +135,9 @@ def _of_one_side(
             f"{name}'s tile went into its buffer with {lines if memory.lines_are_runs else across} "
             f"{buffer.written} apart, and was read as if they were {buffer.read} apart"
         )
-        return "stride", words if 2 * len(terms.ks) > k else f"{words}, for {stretches_of_k(terms.ks)}"
+        return "stride", words if 2 * len(
+            terms.ks
+        ) > k else f"{words}, for {stretches_of_k(terms.ks)}"
     for word, walk, due in ((lines, reading.lines, right.lines), (across, reading.ks, right.ks)):
         if walk.step != due.step and (len(terms.ks) > 1 or word == lines):
             words = f"{name}'s {word} were read {named(walk.step)} apart, not {named(due.step)}"

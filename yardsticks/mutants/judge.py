@@ -16,9 +16,7 @@ Terms = tuple[np.ndarray, np.ndarray, int]
 Trace = Callable[[int, int], Terms]
 
 
-def true_causes(
-    terms: Terms, i: int, j: int, n: int, k: int, has_bias: bool
-) -> set[str]:
+def true_causes(terms: Terms, i: int, j: int, n: int, k: int, has_bias: bool) -> set[str]:
     """For C[i, j], given the addresses in A and B of its terms, and that of its bias."""
     a, b, start = terms
     if not len(a):
@@ -36,7 +34,11 @@ def true_causes(
     if np.any(real & ~in_lines & ((rows - i) % 16 == 0) & ((cols - j) % 16 == 0)):
         causes.add("wrong-operand")
     # Where values from elsewhere took the place of most terms, that is more than a lost stretch.
-    if np.any(in_lines & ~paired) or times.max() > 1 or (len(lost) and (len(a) < k or 2 * len(lost) <= k)):
+    if (
+        np.any(in_lines & ~paired)
+        or times.max() > 1
+        or (len(lost) and (len(a) < k or 2 * len(lost) <= k))
+    ):
         causes.add("k-chunk")
     if len(lost) and lost[-1] == k - 1 and (len(a) < k or own.all()):
         causes.add("k-tail")

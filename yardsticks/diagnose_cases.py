@@ -1,9 +1,11 @@
-"""Device outputs, correct and faulty, made with NumPy alone. Nothing here comes from ascviz."""
+"""Device outputs, correct and faulty, made with NumPy alone."""
 
 from dataclasses import dataclass, field
 
 import numpy as np
 from ml_dtypes import bfloat16, float8_e4m3fn
+
+import ascviz as av
 
 F16, F32, F64 = np.float16, np.float32, np.float64
 
@@ -282,7 +284,7 @@ def saturation(rng, case, good):
 
 
 def unknown(rng, case, good):
-    """Faults that have no name: in one element, one row or a slice, or only just above rounding."""
+    """A lost stretch of K, a factor, and faults with no name: in an element, a row or a tile."""
     bad, which = good.copy(), rng.integers(6)
     i, j = (rng.integers(size) for size in good.shape)
     scale, worst = np.sqrt(np.mean(good**2)), largest_rounding_error(case, good)
@@ -297,9 +299,9 @@ def unknown(rng, case, good):
     elif which == 3:
         a, k = case.a.copy(), len(case.b)
         a[:, k // 64 * 16 : k // 32 * 16] = 0
-        bad = somewhere(rng, good, case.multiply(a=a))
+        bad, case.cause = somewhere(rng, good, case.multiply(a=a)), "k-chunk"
     elif which == 4:
-        bad = somewhere(rng, good, good * rng.uniform(0.5, 0.95))
+        bad, case.cause = somewhere(rng, good, good * rng.uniform(0.5, 0.95)), "epilogue"
     else:
         tile = some_tile(rng, good.shape)
         bad[tile] = rng.normal(0, scale, good[tile].shape)
@@ -337,7 +339,7 @@ def faulty(seed):
         with np.errstate(all="ignore"):
             good = case.multiply()
             bad = inject(rng, case, good)
-            case.actual, case.cause = bad.astype(case.out), cause
+            case.actual, case.cause = bad.astype(case.out), case.cause or cause
             moved = ~(
                 np.abs(case.actual.astype(F64) - good) <= 3 * largest_rounding_error(case, good)
             )
@@ -347,3 +349,13 @@ def faulty(seed):
             and np.isfinite(case.b.astype(F64)).all()
         ):
             return case
+
+
+def diagnose(case):
+    """Diagnose a case as its user would: with no kernel, a chip, or a whole tiling."""
+    kernel = av.Kernel(**case.kernel)
+    if "chip" in case.kernel and case.seed % 3 == 0:
+        (m, k), n = case.a.shape, case.b.shape[1]
+        tiling = av.plan(m, n, k, dtype=case.a.dtype, out_dtype=case.out, **case.kernel)
+        kernel = av.Kernel(tiling=tiling)
+    return av.diagnose(case.a, case.b, case.actual, kernel, case.bias)

@@ -139,11 +139,14 @@ def layers() -> list[tuple[np.ndarray, np.ndarray]]:
     found = []
 
     def record(layer: torch.nn.Module, inputs: tuple[torch.Tensor], _: object) -> None:
-        found.append((inputs[0][0].numpy(), layer.weight[:192].detach().numpy()))
+        found.append((inputs[0][0].numpy().copy(), layer.weight[:192].detach().numpy()))
 
     for number in (0, 2, 11, 20, 28):
         for name in ("self_attn.q_proj", "self_attn.o_proj", "mlp.up_proj", "mlp.down_proj"):
             model.model.layers[number].get_submodule(name).register_forward_hook(record)
+        # The residual stream has the largest outliers, of over 20,000.
+        block = model.model.layers[number]
+        block.register_forward_hook(lambda _, x, y, up=block.mlp.up_proj: record(up, (y,), y))
     with torch.no_grad():
         model.model(AutoTokenizer.from_pretrained(MODEL)(_PROSE, return_tensors="pt").input_ids)
     return found
