@@ -6,8 +6,8 @@ import pytest
 
 import ascviz as av
 from ascviz.dump import dump_text
-from benchmarks.diagnosis import diagnose
 from yardsticks import diagnose_cases as cases
+from yardsticks.diagnose_cases import diagnose
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
