@@ -90,7 +90,7 @@ class QuantMatmul(Operation):
 
     def fixpipe_scale(self, output: Format) -> Array | None:
         """The scales cut to Fixpipe's 10 fraction bits, if torch_npu would hand them to it."""
-        is_plain = self.pertoken_scale is self.late_bias is self.activation is None
+        is_plain = all(x is None for x in (self.pertoken_scale, self.late_bias, self.activation))
         if not is_plain or self.x.dtype != np.int8 or output.name not in ("float16", "int8"):
             return None
         return np.asarray(Fixpipe(scale=self.scale).scale, np.float32)

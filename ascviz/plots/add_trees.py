@@ -100,7 +100,7 @@ def _panel(title: str, root: _Add, shared: set[int], index: str) -> Panel:
     depth, middle = drawn(root)
     lines[root.identity in shared] += [(depth, middle), (depth + 0.5, middle)]
     layers: list[Layer] = [
-        Line(*zip(*points, strict=True), _SHARED if is_shared else _OWN)
+        Line([x for x, _ in points], [y for _, y in points], _SHARED if is_shared else _OWN)
         for is_shared, points in lines.items()
         if points
     ]

@@ -56,4 +56,4 @@ def _against_exact(result: OperatorDiagnosis) -> Panel:
 
 
 def _some(places: Array) -> Array:
-    return places[np.linspace(0, len(places) - 1, min(len(places), _MAX_POINTS)).astype(int)]
+    return places[:: len(places) // _MAX_POINTS + 1]

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from ...errors import Argument, AscvizError
-from ...hardware import Array, as_array, get_format, has_tensor, to_float64, to_tensor
+from ...hardware import Array, Format, as_array, get_format, has_tensor, to_float64, to_tensor
 from ...progress import track
 from ..judging import judge
 from ..operation import Context, Operation, Outputs, Recipe
@@ -22,6 +22,9 @@ _TRIALS = 12
 _FLOAT32_ORDERS = 32
 # Casts between a function's steps that a kernel may add to those of the benchmark.
 _CASTS = 3
+_NO_STUDIES = (
+    "A custom operator has only .exact and .diagnose: its order of summation is not known."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,15 +63,13 @@ class Custom(Operation):
 
     @property
     def rows(self) -> int:
-        raise AscvizError(
-            "A custom operator has only .exact and .diagnose: its order of summation is not known."
-        )
+        raise AscvizError(_NO_STUDIES)
 
     def take(self, rows: Array) -> Self:
-        raise NotImplementedError
+        raise AscvizError(_NO_STUDIES)
 
     def recipe(self, context: Context, row: int, col: int) -> Recipe:
-        raise NotImplementedError
+        raise AscvizError(_NO_STUDIES)
 
 
 def _unwrapped(outputs: tuple[Array, ...]) -> Outputs:
@@ -116,7 +117,7 @@ def _accounts(operation: Custom, actual: object) -> Iterator["_Measured"]:
 
     def nudged(array: Array) -> Array:
         unit = max(2.0 ** -(get_format(array.dtype).fraction_bits + 1), _FLOAT32_ORDERS * 2.0**-24)
-        return to_float64(array) * (1 + unit * rng.choice([-1.0, 1.0], array.shape))
+        return np.asarray(to_float64(array) * (1 + unit * rng.choice([-1.0, 1.0], array.shape)))
 
     squares = [np.zeros(golden.shape) for golden in goldens]
     for _ in track(range(_TRIALS), "Measuring"):
@@ -130,15 +131,20 @@ def _accounts(operation: Custom, actual: object) -> Iterator["_Measured"]:
         ]
         # NumPy widens some results, and users widen outputs: the narrower type was the device's.
         format = min(map(get_format, types), key=lambda each: each.fraction_bits or np.inf)
-        account = _Measured(golden.shape, format, f"output {number}" if len(goldens) > 1 else "")
-        account.measure(
-            to_float64(golden), to_float64(benchmark), np.sqrt(squares[number] / _TRIALS)
+        label, spread = (
+            f"output {number}" if len(goldens) > 1 else "",
+            np.sqrt(squares[number] / _TRIALS),
         )
-        yield account
+        yield _Measured(to_float64(golden), to_float64(benchmark), spread, format, label)
 
 
 class _Measured(Account):
-    def measure(self, golden: Array, benchmark: Array, spread: Array) -> None:
+    """`spread` is how far a rounding of the inputs typically moves each output."""
+
+    def __init__(
+        self, golden: Array, benchmark: Array, spread: Array, format: Format, label: str
+    ) -> None:
+        super().__init__(golden.shape, format, label)
         exact, benchmark, spread = (
             x.reshape(self.rows, self.cols) for x in (golden, benchmark, spread)
         )

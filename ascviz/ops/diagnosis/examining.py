@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from ...errors import Argument, AscvizError
-from ...hardware import Array, Format, ulp
+from ...hardware import Array, Format, ceil_div, ulp
 from ...progress import track
 from ...schedule import cut
 from ...verdicts.compare import Observed, Stored, stored
@@ -117,70 +117,77 @@ def examine(
     return found[0]
 
 
+class _Survey:
+    """One pass over an output, a few rows at a time.
+
+    Attributes:
+        expected, score: For each output, as [row, column].
+        unexplained: For each row, its errors beyond float32 arithmetic.
+        lean: For each row, its mean error away from zero, over the bound.
+        errors, sizes: For each row, the squares of its errors and of its exact values.
+    """
+
+    def __init__(self, account: Account, output: Stored, saturate: bool) -> None:
+        self.account, self.output, self.saturate = account, output, saturate
+        shape = account.rows, account.cols
+        self.expected, self.score = np.empty(shape), np.empty(shape, np.float32)
+        self.unexplained, self.lean, self.errors, self.sizes = np.zeros((4, account.rows))
+        step = max(_HELD_VALUES // max(account.row_cost, 1), 1)
+        for span in track(cut(range(account.rows if account.cols else 0), step), "Diagnosing"):
+            self._measure(np.arange(span.start, span.stop))
+
+    def rows_at(self, rows: Array) -> _Rows:
+        account = self.account
+        return _Rows(self.output[rows], account.expect(rows), account.format, self.saturate)
+
+    def _measure(self, rows: Array) -> None:
+        part = self.rows_at(rows)
+        seen, (exact, _, loose) = part.seen, part.expected
+        excess = part.excess(exact)
+        score = _ratio(excess, loose)
+        self.expected[rows], self.score[rows] = exact, np.where(seen.present, score, np.nan)
+        self.unexplained[rows] = part.beyond_fine(exact, _WITNESS_MARGIN).mean(axis=1)
+        signs = np.nan_to_num(np.sign(exact * (seen.values - exact)))
+        self.lean[rows] = (signs * np.minimum(score, 1)).mean(axis=1)
+        is_judged = seen.present & np.isfinite(exact) & ~self.account.undefined(rows)
+        self.errors[rows] = np.sum(excess**2, axis=1, where=is_judged)
+        self.sizes[rows] = np.sum(exact**2, axis=1, where=is_judged)
+
+
 def _examine(
     operator: str, account: Account, actual: object, saturate: bool, partial: bool
 ) -> OperatorDiagnosis:
-    shape = account.rows, account.cols
-    given = stored(actual, "actual", account.shape or (1,))
-    matrices = (x if x is None else x.reshape(shape) for x in (given.absent, given.slack))
-    output = Stored(given.array.reshape(shape).copy(), *matrices, given.printed)
+    given, shape = stored(actual, "actual", account.shape or (1,)), (account.rows, account.cols)
+    absent, slack = (x if x is None else x.reshape(shape) for x in (given.absent, given.slack))
+    output = Stored(given.array.reshape(shape).copy(), absent, slack, given.printed)
+    survey = _Survey(account, output, saturate)
 
-    def rows_of(rows: Array) -> _Rows:
-        return _Rows(output[rows], account.expect(rows), account.format, saturate)
-
-    expected, score = np.empty(shape), np.empty(shape, np.float32)
-    unexplained, lean, errors, sizes = np.zeros((4, account.rows))
-    spans = cut(
-        range(account.rows if account.cols else 0), max(_HELD_VALUES // max(account.row_cost, 1), 1)
-    )
-    for span in track(spans, "Diagnosing"):
-        rows = np.arange(span.start, span.stop)
-        part = rows_of(rows)
-        exact, _, loose = part.expected
-        excess = part.excess(exact)
-        expected[rows] = exact
-        score[rows] = np.where(part.seen.present, _ratio(excess, loose), np.nan)
-        unexplained[rows] = part.beyond_fine(exact, _WITNESS_MARGIN).mean(axis=1)
-        signs = np.nan_to_num(np.sign(exact * (part.seen.values - exact)))
-        lean[rows] = (signs * np.minimum(_ratio(excess, loose), 1)).mean(axis=1)
-        is_judged = part.seen.present & np.isfinite(exact) & ~account.undefined(rows)
-        errors[rows] = np.sum(excess**2, axis=1, where=is_judged)
-        sizes[rows] = np.sum(exact**2, axis=1, where=is_judged)
-
-    worst = np.fmax.reduce(score, axis=1, initial=0)
-    found: Found | None = None
+    worst, found = np.fmax.reduce(survey.score, axis=1, initial=0), None
     if len(rows := _sample(worst > 1)):
-        found = _explained(account, rows, rows_of(rows), score)
-    elif len(rows := _sample(unexplained > 0)):
-        found = _hidden_fault(account, rows, rows_of(rows))
-    verdict, cause, detail = found or _ROUNDING
-    if verdict == "rounding":
-        doubt = _doubt(score, errors, sizes, partial)
-        if abs(np.sum(lean)) > len(lean) * (_LEAN + 1 / np.sqrt(_different_rows(expected))):
-            side = "large" if lean.mean() > 0 else "small"
-            verdict, cause = "fault", "unknown"
-            detail = f"each output is within rounding, but nearly all are too {side}"
-        elif doubt:
-            verdict, detail = "inconclusive", doubt
+        found = _explained(account, rows, survey.rows_at(rows), survey.score)
+    elif len(rows := _sample(survey.unexplained > 0)):
+        found = _hidden_fault(account, rows, survey.rows_at(rows))
+    verdict, cause, detail = found or _leaning(survey) or _doubt(survey, partial) or _ROUNDING
+
     ranked = np.argsort(-worst, kind="stable")[: min(_LISTED_ROWS, np.count_nonzero(worst > 1))]
-    notes = []
-    if given.format != account.format:
-        notes.append(f"actual is {given.format}, and is judged as the {account.format} it was.")
+    retyped = f"actual is {given.format}, but is judged as the operator's {account.format}."
     return OperatorDiagnosis(
         f"{operator}'s {account.label}" if account.label else operator,
         verdict,
         cause,
         detail,
-        *(x.reshape(account.shape) for x in (output.array, expected, score)),
+        output.array.reshape(account.shape),
+        survey.expected.reshape(account.shape),
+        survey.score.reshape(account.shape),
         account.format,
         tuple(map(account.place, ranked.tolist())),
-        tuple(notes),
+        () if given.format == account.format else (retyped,),
     )
 
 
 def _sample(is_wanted: Array) -> Array:
     rows = np.flatnonzero(is_wanted)
-    return rows[np.linspace(0, len(rows) - 1, min(len(rows), _SAMPLED_ROWS)).astype(int)]
+    return rows[:: ceil_div(len(rows), _SAMPLED_ROWS) or 1]
 
 
 def _different_rows(expected: Array) -> int:
@@ -238,13 +245,25 @@ def _hidden_fault(account: Account, rows: Array, part: _Rows) -> Found | None:
     return None
 
 
-def _doubt(score: Array, errors: Array, sizes: Array, partial: bool) -> str | None:
+def _leaning(survey: _Survey) -> Found | None:
+    """Errors that are each within the bound, but fall on one side."""
+    chance = 1 / np.sqrt(_different_rows(survey.expected))
+    if abs(survey.lean.sum()) <= len(survey.lean) * (_LEAN + chance):
+        return None
+    side = "large" if survey.lean.sum() > 0 else "small"
+    return "fault", "unknown", f"each output is within rounding, but nearly all are too {side}"
+
+
+def _doubt(survey: _Survey, partial: bool) -> Found | None:
     """Why an output with no suspects still cannot be called correct."""
+    score, errors, sizes = survey.score, survey.errors, survey.sizes
     present = np.count_nonzero(~np.isnan(score))
     if present < score.size and not (partial and present):
-        return f"the {present:,} of {score.size:,} outputs that are present are within rounding"
+        said = f"only {present:,} of {score.size:,} outputs are present, and those are right"
+        return "inconclusive", None, said
     if score.shape[1] < _SHORT_ROW:
         errors, sizes = errors.sum(keepdims=True), sizes.sum(keepdims=True)
     if ((errors > _BLIND**2 * sizes) & (sizes > 0)).any():
-        return "rounding can move these outputs by about their own size, so a fault would pass too"
+        said = "rounding can move these outputs by about their own size, so a fault would pass too"
+        return "inconclusive", None, said
     return None

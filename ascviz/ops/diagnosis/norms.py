@@ -97,7 +97,8 @@ class _Normalised(Account):
         x, length, eps = np.sum(inputs, axis=0), self.cols, self.eps
 
         def centred(values: Array, count: int, kept: int) -> Array:
-            return values - values[:, :kept].sum(1, keepdims=True) / count * float(self.centres)
+            mean: Array = values[:, :kept].sum(1, keepdims=True) / count
+            return values - mean if self.centres else values
 
         def square(values: Array, count: int = length, kept: int = length) -> Array:
             return np.asarray((values[:, :kept] ** 2).sum(1, keepdims=True) / count)
@@ -148,7 +149,7 @@ class _Normalised(Account):
             "x1 alone is normalised, not the sum": norm(inputs[0], square(inputs[0]) + eps),
         }
         yield from (Fault("formula", said, values) for said, values in variants.items())
-        estimate = Rsqrt(np.float32(mean_square + eps)).run(Context.of(seed=0))
+        estimate = Rsqrt(cast(mean_square + eps, "float32")).run(Context.of(seed=0))
         said = "the root's reciprocal is Rsqrt's 8-bit estimate"
         yield Fault("coarse-estimate", said, norm(d, to_float64(estimate) ** -2))
         other = best_fit(lambda value: norm(d, mean_square + value), seen, 1e-12, 10)

@@ -51,7 +51,7 @@ class OperatorVariance(OperatorStudy):
     @property
     def widest(self) -> tuple[int, int]:
         place = int(np.where(self.other_run > 0, self.spread_ulp, -1).argmax())
-        return divmod(place, self.low.shape[1])
+        return divmod(place, int(self.low.shape[1]))
 
     def pair(self, at: tuple[int, int]) -> tuple[Case, Case]:
         row, col = check_pair("at", at, self.low.shape)
