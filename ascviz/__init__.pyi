@@ -65,4 +65,5 @@ from .studies.variance import variance as variance
 from .tiling import Tiling as Tiling
 from .verdicts.compare import compare as compare
 from .verdicts.diagnose import diagnose as diagnose
+from .verdicts.diagnose import diagnose_folder as diagnose_folder
 from .widgets import explore as explore

@@ -2,7 +2,7 @@
 
 import os
 import re
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -99,6 +99,19 @@ def _slices(word: str) -> int | str:
     return int(word) if word.isdecimal() else word
 
 
+def _number_or_file(word: str) -> float | Input:
+    try:
+        return float(word)
+    except ValueError:
+        return Input.of(word)
+
+
+def _list_or_file(word: str) -> list[int] | Input:
+    if re.fullmatch(r"[0-9]{1,18}(, *[0-9]{1,18})*", word):
+        return [int(part) for part in word.split(",")]
+    return Input.of(word)
+
+
 def _lab(add: Callable[..., object]) -> None:
     add(
         *("--dir", "--notebook-dir", "--ServerApp.root_dir"),
@@ -163,15 +176,24 @@ def _compare(add: Callable[..., object]) -> None:
 
 
 def _diagnose(add: Callable[..., object]) -> None:
-    add("a", type=Input.of, help="the M x K operand")
-    add("b", type=Input.of, help="the K x N operand")
-    add("actual", type=Input.of, help="the device's output, or a dump with L1, L0C and GM records")
+    add(
+        "a", type=Input.of, help="the M x K operand, or alone, a folder with x1_gm.bin and the rest"
+    )
+    add("b", type=Input.of, nargs="?", help="the K x N operand")
+    add("actual", type=Input.of, nargs="?", help="the output, or a dump of L1, L0C and GM records")
     add("--bias", type=Input.of, metavar="FILE", help="N values")
+    add("--scale", type=_number_or_file, metavar="X", help="a number, or a file of N; raw: float32")
+    add("--pertoken-scale", type=Input.of, metavar="FILE", help="M factors; raw: float32")
+    add("--activation", metavar="NAME", help="such as relu, gelu, silu or leaky_relu:0.001")
+    add("--group-list", type=_list_or_file, metavar="LIST", help="8,8,20 or a file; raw: int64")
+    add("--group-list-type", type=int, default=0, metavar="N", help="0: ends (default), 1: counts")
+    add("--partial", action="store_true", help="let a pass leave out absent cells")
     add("--dtype", help="the type of raw operands")
     add("--out-dtype", help="the type that the kernel writes; needed for a raw output")
     add("--bias-dtype", help="the type of a raw bias")
     add("--shape", type=_shape(*"MNK"), metavar="M,N,K", help="for raw files, if no tiling says")
-    _transposes(add)
+    for name, stored in (("a", "A is stored as K x M"), ("b", "B is stored as N x K")):
+        add(f"--trans-{name}", action=BooleanOptionalAction, help=stored)
     _tiling_file(add, "name tiles and cores")
     add("--schedule", help="such as matmul_api (the default), catlass or matmul_v3")
     add("--split-k", type=int, metavar="N", help="the number of K slices")
@@ -227,6 +249,10 @@ def parse(words: Sequence[str]) -> Namespace:
         parser.exit()
     if args.command is None:
         parser.error(f"choose a command: {', '.join(_COMMANDS)}")
+    if extra and args.command == "diagnose":
+        # Its files are optional, so a plain parse gives up on those that follow an option.
+        again = commands.choices[args.command].parse_known_intermixed_args
+        args, extra = again(words[1:], Namespace(command=args.command))
     if extra and args.command != "lab":
         commands.choices[args.command].error(f"unknown arguments: {' '.join(extra)}")
     args.extra = extra

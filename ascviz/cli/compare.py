@@ -5,19 +5,11 @@ from argparse import Namespace
 from dataclasses import replace
 
 from ..dump import Dump, Record, stitch
-from ..errors import Argument, AscvizError
 from ..hardware import Array
 from ..verdicts.compare import compare
 from .arguments import Input
-from .inputs import given_tiling, only_record, read_values, shaped
+from .inputs import check_width, given_tiling, only_record, read_values, shaped
 from .report import Exit, Report
-
-_TYPES_OF_WIDTH = {
-    1: ("int8", "an FP8 type"),
-    2: ("float16", "bfloat16"),
-    4: ("float32", "int32"),
-    8: ("float64", "int64"),
-}
 
 
 def run(args: Namespace) -> Report:
@@ -46,7 +38,7 @@ def run(args: Namespace) -> Report:
         (actual, golden, args.actual, "dtype"),
     ):
         if not isinstance(values, Record) and (shape or not isinstance(other, Record)):
-            _check_width(values, math.prod(shape or other.shape or ()), source, argument)
+            check_width(values, math.prod(shape or other.shape or ()), source, argument)
     result = compare(
         in_shape(actual, args.actual),
         in_shape(golden, args.golden),
@@ -59,18 +51,3 @@ def run(args: Namespace) -> Report:
     )
     status = Exit[result.outcome.upper()]
     return Report(status, result.report.splitlines(), result.to_dict, [(result, {})])
-
-
-def _check_width(values: Array, count: int, source: Input, argument: str) -> None:
-    """Raise if a flat file would hold `count` values in a type of another width."""
-    width, rest = divmod(values.nbytes, max(count, 1))
-    states_type = source.path.suffix in (".npy", ".npz", ".pt", ".safetensors")
-    if values.size == count or rest or width not in _TYPES_OF_WIDTH or states_type:
-        return
-    usual, other = _TYPES_OF_WIDTH[width]
-    raise AscvizError(
-        f"{source} has {values.size:,} {values.dtype} values, but {count:,} are needed. Its size "
-        f"fits {count:,} values of {usual} or {other}, so give its type, as in ",
-        Argument(argument, usual),
-        ". Otherwise, check the shape, and that both files are whole.",
-    )

@@ -6,7 +6,7 @@ from argparse import Namespace
 from typing import Any
 
 from ..dump import Dump, Record
-from ..errors import AscvizError, check_choice
+from ..errors import Argument, AscvizError, check_choice
 from ..files import Source, holds_dump, load_tensor, read_dump, read_tiling, states_type
 from ..hardware import Array, get_format
 from ..tiling import Tiling
@@ -14,6 +14,12 @@ from .arguments import Input
 
 _NUMBERED = ("core", "desc", "occurrence")
 _NAMED = ("position", "core_type", "source")
+_TYPES_OF_WIDTH = {
+    1: ("int8", "an FP8 type"),
+    2: ("float16", "bfloat16"),
+    4: ("float32", "int32"),
+    8: ("float64", "int64"),
+}
 
 
 def chosen_records(dump: Dump, source: Input) -> Dump:
@@ -73,6 +79,21 @@ def read_values(
             return load_tensor(file, dtype, shape, key=source.part or None)
         own = option.removeprefix("--").replace("-", "_")
         raise error.renamed(dtype=own) from error
+
+
+def check_width(values: Array, count: int, source: Input, argument: str) -> None:
+    """Raise if a flat file would hold `count` values in a type of another width."""
+    width, rest = divmod(values.nbytes, max(count, 1))
+    states_type = source.path.suffix in (".npy", ".npz", ".pt", ".safetensors")
+    if values.size == count or rest or width not in _TYPES_OF_WIDTH or states_type:
+        return
+    usual, other = _TYPES_OF_WIDTH[width]
+    raise AscvizError(
+        f"{source} has {values.size:,} {values.dtype} values, but {count:,} are needed. Its size "
+        f"fits {count:,} values of {usual} or {other}, so give its type, as in ",
+        Argument(argument, usual),
+        ". Otherwise, check the shape, and that both files are whole.",
+    )
 
 
 def shaped(array: Array, shape: tuple[int, ...], source: Input) -> Array:

@@ -62,12 +62,6 @@ class Report:
     pictures: Sequence[tuple[object, Mapping[str, Any]]] = ()
     caveat: str = ""
 
-    def unless_partial(self, is_partial: bool) -> "Report":
-        """A pass on part of an output is inconclusive: a cut-off log must not turn CI green."""
-        if not is_partial or self.status != Exit.PASS:
-            return self
-        return self.doubted("part of the output is absent, so only the rest could be judged.")
-
     def doubted(self, reason: str) -> "Report":
         """This report as inconclusive, whatever it found."""
         doubt = f"Inconclusive: {reason}"

@@ -7,6 +7,7 @@ the rest. `stages` checks a dump's records, and `orders` traces a correct output
 
 from ..evidence import Tile
 from .diagnosis import CAUSES, Diagnosis, Stage
+from .folder import diagnose_folder, holds_matmul
 from .orders import Order
 from .study import diagnose, diagnose_product
 from .tolerance import Tolerance
@@ -19,5 +20,7 @@ __all__ = [
     "Tile",
     "Tolerance",
     "diagnose",
+    "diagnose_folder",
     "diagnose_product",
+    "holds_matmul",
 ]

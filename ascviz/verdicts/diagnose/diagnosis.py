@@ -69,6 +69,7 @@ class Diagnosis(Verdict):
         present, due: How many outputs were there to judge, and how many should be.
         stages: For a dump, the records checked, from L1 to GM.
         notes: What else the reader should know.
+        taken: For a folder, how its files were read.
         evidence: The operands, the output and the suspects, with batches stacked in rows.
     """
 
@@ -85,6 +86,7 @@ class Diagnosis(Verdict):
     setup: Setup
     shape: tuple[int, ...]
     stages: tuple[Stage, ...] = ()
+    taken: str = ""
 
     @property
     def outcome(self) -> Outcome:
@@ -165,7 +167,7 @@ class Diagnosis(Verdict):
             if self.present < self.due:
                 sentences.append(f"Only {self.present:,} of {self.due:,} outputs are present.")
             sentences.append(f"Test with {self.tolerance}.")
-        return " ".join(sentences)
+        return " ".join([*sentences, self.taken]).rstrip()
 
     @property
     def findings(self) -> dict[str, list[str]]:
@@ -196,6 +198,7 @@ class Diagnosis(Verdict):
         names = (
             *("verdict", "outcome", "cause", "detail", "summary", "tolerance", "present", "due"),
             *("cores", "tiles", "explanations", "order", "orders", "stage", "stages", "notes"),
+            "taken",
         )
         return head | {name: plain(getattr(self, name)) for name in names}
 

@@ -21,19 +21,29 @@ def as_values(matrix: Matrix) -> Array:
 
 def epilogue_of(
     shape: tuple[int, int, int],
-    columns: dict[str, object],
-    row_scale: object,
-    activation: str | Callable[[Any], Any] | None,
+    dtype: Format,
+    *,
+    bias: object = None,
+    scale: object = None,
+    row_scale: object = None,
+    late_bias: object = None,
+    activation: str | Callable[[Any], Any] | None = None,
 ) -> Epilogue:
-    """`shape` is G, M and N. `columns` has what is given for each column, by its field's name."""
+    """`shape` is G, M and N. An integer sum cannot start at a float bias, so that comes late."""
     groups, m, n = shape
-    tables = {name: _table(name, x, groups, n) for name, x in columns.items() if x is not None}
+
+    def table(name: str, value: object) -> Array | None:
+        return None if value is None else _table(name, value, groups, n)
+
+    is_float = bias is not None and not get_format(as_array(bias, "bias").dtype).is_integer
+    if dtype.is_integer and is_float and late_bias is None:
+        bias, late_bias = None, bias
     return Epilogue(
-        row_scale=None if row_scale is None else _per_row(row_scale, m),
-        activation=None if activation is None else get_activation(activation),
-        bias=tables.get("bias"),
-        scale=tables.get("scale"),
-        late_bias=tables.get("late_bias"),
+        table("bias", bias),
+        table("scale", scale),
+        None if row_scale is None else _per_row(row_scale, m),
+        table("bias", late_bias),
+        None if activation is None else get_activation(activation),
     )
 
 

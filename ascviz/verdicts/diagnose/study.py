@@ -70,11 +70,16 @@ def diagnose(
     rows = np.broadcast_to(as_values(left), (*batch, m, k)).reshape(-1, k)
     stack = as_values(right).reshape(-1, k, n)
     owners = np.broadcast_to(np.arange(len(stack)).reshape(right.shape[:-2]), batch).repeat(m)
-    is_late = bias is not None and dtype.is_integer and not _is_integer(bias)
-    columns = {"late_bias" if is_late else "bias": bias, "scale": scale}
-    epilogue = epilogue_of((len(stack), len(rows), n), columns, pertoken_scale, activation)
+    epilogue = epilogue_of(
+        (len(stack), len(rows), n),
+        dtype,
+        bias=bias,
+        scale=scale,
+        row_scale=pertoken_scale,
+        activation=activation,
+    )
     product = Product(rows, stack, owners, dtype, epilogue, "batch" if len(stack) > 1 else "")
-    return _diagnosed(product, actual, shape, kernel, determinism, partial, m)
+    return diagnosed(product, actual, shape, kernel, determinism, partial, m)
 
 
 def diagnose_product(
@@ -117,23 +122,31 @@ def diagnose_product(
         raise AscvizError(
             f"b_of_row must name one of {len(stack)} Bs for each of {len(rows)} rows."
         )
-    columns = {"bias": bias, "scale": scale, "late_bias": late_bias}
-    epilogue = epilogue_of((len(stack), len(rows), n), columns, row_scale, activation)
+    epilogue = epilogue_of(
+        (len(stack), len(rows), n),
+        dtype,
+        bias=bias,
+        scale=scale,
+        row_scale=row_scale,
+        late_bias=late_bias,
+        activation=activation,
+    )
     product = Product(rows, stack, owners, dtype, epilogue, group_word if len(stack) > 1 else "")
     each = lead[-1] if lead else 1
-    return _diagnosed(product, actual, (*lead, n), kernel, determinism, partial, each, ranks)
+    return diagnosed(product, actual, (*lead, n), kernel, determinism, partial, each, ranks)
 
 
-def _diagnosed(
+def diagnosed(
     product: Product,
     actual: object,
     shape: tuple[int, ...],
     kernel: object,
     determinism: int | None,
-    partial: bool,
-    batch_rows: int,
+    partial: bool = False,
+    batch_rows: int = 0,
     ranks: int = 1,
 ) -> Diagnosis:
+    """`shape` is the output's own, and `batch_rows` the rows of each batch in it."""
     partial, given, (m, n) = check_flag("partial", partial), check_kernel(kernel), product.shape
     if isinstance(actual, Dump):
         cells, written = (
@@ -178,7 +191,3 @@ def _check_size(m: int, n: int, k: int) -> None:
     if not m * n * k:
         raise AscvizError(f"M, N, K = {m}, {n}, {k}, so there is no product to diagnose.")
     check_shape(m, n, k)
-
-
-def _is_integer(values: object) -> bool:
-    return get_format(as_array(values, "bias").dtype).is_integer

@@ -21,7 +21,7 @@ _LANES = 2, 16
 
 
 def widening_needs(wide: Sample, ways: list[NarrowSum]) -> dict[int, float]:
-    """For some rows with suspects, the factor that their bound needs. Empty unless that clears some.
+    """For some rows with suspects, the factor that their bound needs. Empty if none would do.
 
     `ways` are the narrow sums that the rounding stands for.
     """
