@@ -61,15 +61,16 @@ def run_seeds(seed: int, runs: int) -> Seeds:
 
 
 def arrival_orders(
-    seeds: Seeds, corner: tuple[int, int], terms: int, node: int = 0
+    seeds: Seeds, corner: tuple[int, int] | tuple[Array, Array], terms: int, node: int = 0
 ) -> NDArray[np.int64]:
     """For each seed, a permutation of the terms of the tile whose first element is `corner`.
 
     `node` tells the `Atomic` sums of one tree apart. They count from 0 as they are written.
+    The corner may hold arrays, which broadcast against the seeds.
     """
-    tile = _mix(_mix(seeds) ^ np.uint64(corner[0] << 32 | corner[1]))
-    keys = _mix(tile[:, None] + np.arange(node << 32, (node << 32) + terms, dtype=np.uint64))
-    return np.argsort(keys, axis=1).astype(np.int64, copy=False)
+    tile = _mix(_mix(seeds) ^ np.asarray(corner[0] << 32 | corner[1], np.uint64))
+    keys = _mix(tile[..., None] + np.arange(node << 32, (node << 32) + terms, dtype=np.uint64))
+    return np.argsort(keys, axis=-1).astype(np.int64, copy=False)
 
 
 def as_drawn(total: Sum, key: Key, output: FormatLike, corner: tuple[int, int] = (0, 0)) -> Sum:

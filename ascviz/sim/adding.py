@@ -1,6 +1,7 @@
 """Rounding and adding whole arrays, as the vector cores and the atomic units do."""
 
 from collections.abc import Sequence
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -10,6 +11,8 @@ from .arithmetic import Adder
 from .native import combine, storing
 from .native.compiler import aligned_empty, compiled
 from .native.rounding import describe
+
+Window: TypeAlias = tuple[slice, slice]
 
 
 def rounded(values: Array, adder: Adder, dtype: DTypeLike | None = None) -> Array:
@@ -60,24 +63,29 @@ def add(total: Array, term: Array, adder: Adder) -> Array:
     return total
 
 
-class TermStack:
-    """Matrices of a float format's values, laid out to be added in many orders at once."""
+def staggered(terms: Sequence[Array]) -> list[Array]:
+    """Copies an odd number of cache lines apart, which keeps them out of each other's sets."""
+    size = terms[0].size
+    memory = aligned_empty((len(terms), align(size, 64) + 16), np.float32)
+    copies = [row[:size].reshape(terms[0].shape) for row in memory]
+    for copy, term in zip(copies, terms, strict=True):
+        copy[...] = term
+    return copies
 
-    def __init__(self, terms: Sequence[Array], adder: Adder) -> None:
-        self._adder, size = adder, terms[0].size
-        # The kernel reads past the last row. The odd number of cache lines between
-        # terms keeps them out of each other's cache sets.
-        self._flat = aligned_empty((len(terms), align(size + combine.CHUNK, 64) + 16), np.float32)
-        self._flat[:, size:] = 0
-        self.matrices = self._flat[:, :size].reshape(len(terms), *terms[0].shape)
-        for matrix, term in zip(self.matrices, terms, strict=True):
-            matrix[...] = term
 
-    def totals(self, orders: Array, window: tuple[slice, slice]) -> Array:
-        """A window's values as [run, row, column], given each run's order of arrival."""
-        (rows, cols), pitch = self.matrices[0][window].shape, self.matrices.shape[2]
-        first = (window[0].start or 0) * pitch + (window[1].start or 0)
-        mode, limits = describe(self._adder)
-        out = aligned_empty((len(orders), rows, align(cols, combine.CHUNK)), np.float32)
-        compiled(combine.add_in_orders, mode)(limits, self._flat, first, pitch, orders, out)
-        return out[:, :, :cols]
+def added_in_orders(
+    terms: Sequence[Array], adder: Adder, orders: Array, windows: Sequence[Window]
+) -> Array:
+    """Terms of a float format added to zero, as [run, row, column].
+
+    Each term is a float32 matrix, or one for each run, with contiguous rows. The windows cover
+    them, and `orders` is [window, run, turn].
+    """
+    rows, cols = terms[0].shape[-2:]
+    places = [(x.ctypes.data, x.strides[0] if x.ndim == 3 else 0, x.strides[-2]) for x in terms]
+    edges = [(*down.indices(rows)[:2], *across.indices(cols)[:2]) for down, across in windows]
+    out = aligned_empty((orders.shape[1], rows, cols), np.float32)
+    mode, limits = describe(adder)
+    add_all = compiled(combine.add_in_orders, mode)
+    add_all(limits, np.array(places, np.int64), np.array(edges, np.int64), orders, out)
+    return out

@@ -24,6 +24,7 @@ _PIECE_ELEMENTS = 2**20
 # Elements of partial sums that one task may hold, and products between two chances to interrupt.
 _HELD_ELEMENTS = 2**21
 _TASK_PRODUCTS = 2**34
+_MOST_ALLOCATED_TOGETHER = 32
 # Unpacking an operand's element, and adding a partial sum, take as long as this many products.
 _PACKING_PRODUCTS = 8
 _ADDING_PRODUCTS = 4
@@ -106,8 +107,8 @@ class Engine:
         m, n = shape = len(rows), len(cols)
         padded = align(m, TILE_ROWS), align(n, self.strategy.layout.tile_cols)
         piece = _piece_shape(m, n, a.depth, 1)
-        for partial in partials:
-            out = aligned_empty((*leading, *padded), self.adder.holder)
+        outs = _fresh_arrays(len(partials), (*leading, *padded), self.adder.holder)
+        for partial, out in zip(partials, outs, strict=True):
             loops = self._loops(None, shape, piece, partial)
             call = Call(loops, a, b, start, out, self.batch_shape, batches)
             call.run(0, call.pieces, 1)
@@ -148,6 +149,13 @@ class Engine:
         if start.shape[-1:] != (n,):
             start = np.broadcast_to(start, (*start.shape[:-1], n))
         return np.array(start, self.adder.holder, order="C", ndmin=2)
+
+
+def _fresh_arrays(count: int, shape: tuple[int, ...], dtype: type[np.generic]) -> Iterator[Array]:
+    """Several come from each allocation: the system maps the pages of large ones far faster."""
+    together = min(max(_HELD_ELEMENTS // math.prod(shape), 1), _MOST_ALLOCATED_TOGETHER)
+    for some in cut(range(count), together):
+        yield from aligned_empty((len(some), *shape), dtype)
 
 
 def _products(m: int, n: int, k: int, element_cost: int) -> int:

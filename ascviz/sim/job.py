@@ -103,10 +103,9 @@ def fill(out: Array, engine: Engine, launch: Launch, key: Key | None) -> None:
         leaves = engine.partials(block.rows, block.cols, block.sum.partials, batches)
         summation = Summation(block.sum, leaves, launch.sum_types(block.cols), is_batch=True)
         seeds = first.batch_seeds(batches) if block.sum.has_atomics else None
-        for part, corner in launch.parts(block):
-            totals = summation.runs(seeds, corner, part.window(block))
-            for batch, values in zip(batches, totals, strict=True):
-                stored(values, launch.out_dtype, matrices[batch][part.window()])
+        tiles = [(part.window(block), corner) for part, corner in launch.parts(block)]
+        for batch, values in zip(batches, summation.tiled(seeds, tiles), strict=True):
+            stored(values, launch.out_dtype, matrices[batch][block.window()])
 
     held = max(region.sum.held for region in launch.regions) * launch.m * launch.n
     groups = cut(range(len(matrices)), max(1, _GROUP_ELEMENTS // held))

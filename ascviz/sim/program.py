@@ -25,6 +25,7 @@ _B_BLOCK_ROW_BYTES = 2048
 THIN_ROWS = 24
 # Then a few lines of B are read from end to end, if this much memory holds all of A.
 _HELD_BYTES = 2**20
+_MOST_KEPT_STEPS = 2**14
 
 
 class Source(NamedTuple):
@@ -120,8 +121,15 @@ class Loops:
         self.address = address_of(self._plan)
 
 
-# A model's layers repeat a few shapes.
-loops_for = lru_cache(maxsize=16)(Loops)
+# A model's layers, and the tasks of one job, repeat a few shapes and partial sums.
+_kept_loops = lru_cache(maxsize=256)(Loops)
+
+
+def loops_for(
+    program: Program, shape: tuple[int, int], piece: tuple[int, int], partial: Partial
+) -> Loops:
+    make = _kept_loops if len(partial) <= _MOST_KEPT_STEPS else Loops
+    return make(program, shape, piece, partial)
 
 
 def _padded_indices(partial: Partial, group: int) -> Array:

@@ -23,7 +23,7 @@ class Strategy(NamedTuple):
 _ZERO = np.zeros(1)
 _ANY_RANGE = exact.bracketed, exact.compensated, exact.one_by_one
 EXACT = Strategy((exact.one_double, exact.two_doubles, *_ANY_RANGE), Layout("float64", "ranges"))
-_BRACKETED = Strategy(_ANY_RANGE, Layout("float64"))
+_BRACKETED = Strategy((exact.loosely_bracketed, *_ANY_RANGE), EXACT.layout)
 
 
 def choose_strategy(a: Operand, b: Operand, start: Array | None, adder: Adder) -> Strategy:

@@ -20,13 +20,13 @@ from ..schedule import (
     arrival_orders,
     choose_seed,
 )
-from .adding import TermStack, add, rounded, stored
+from .adding import Window, add, added_in_orders, rounded, staggered, stored
 from .arithmetic import Adder
 
-Window: TypeAlias = tuple[slice, slice]
 # Hears of each rounding: its kind, the term concerned, the old value, any addend, the new value.
 Watcher: TypeAlias = Callable[[str, Sum, Array, Array | None, Array], None]
 
+_WHOLE = np.s_[:, :]
 _EXACT_INTEGERS = Adder(FORMATS["int64"])
 
 
@@ -58,7 +58,12 @@ class _Waiting:
     node: int | None
     # What happens to the total on its way up the tree.
     afterwards: list[Callable[[Array], Array]] = field(default_factory=list)
-    stack: TermStack | None = None
+    is_staggered: bool = False
+
+    def converted(self, total: Array) -> Array:
+        for step in self.afterwards:
+            total = step(total)
+        return total
 
 
 class Summation:
@@ -110,7 +115,7 @@ class Summation:
         self,
         seeds: Seeds | None,
         corner: tuple[int, int] = (0, 0),
-        window: Window = np.s_[:, :],
+        window: Window = _WHOLE,
         memory: Array | None = None,
     ) -> Array:
         """The result in one run for each seed, as [run, ..., row, column].
@@ -123,6 +128,23 @@ class Summation:
             memory: What atomic adds to the output find there, if that was not zeroed.
         """
         return self._finished(self._root, seeds, corner, window, memory)
+
+    def tiled(self, seeds: Seeds | None, tiles: Sequence[tuple[Window, tuple[int, int]]]) -> Array:
+        """`runs` for all of the leaves, given the window and the corner of each tile in them."""
+        root = self._root
+        if seeds is not None and isinstance(root, _Waiting) and (ready := self._compilable(root)):
+            windows, corners = zip(*tiles, strict=True)
+            tops, lefts = np.array(corners, np.int64).T[..., None]
+            orders = arrival_orders(seeds, (tops, lefts), len(ready), root.node or 0)
+            return root.converted(added_in_orders(ready, self._adder(root.format), orders, windows))
+        parts = [self.runs(seeds, corner, window) for window, corner in tiles]
+        if len(parts) == 1:
+            return parts[0]
+        shape = (max(window[axis].stop for window, _ in tiles) for axis in (0, 1))
+        whole = np.empty((*parts[0].shape[:-2], *shape), parts[0].dtype)
+        for (window, _), part in zip(tiles, parts, strict=True):
+            whole[..., *window] = part
+        return whole
 
     def _summed(self, total: Sum) -> tuple[Array | _Waiting, Format]:
         if not isinstance(total, Ordered | Atomic):
@@ -181,23 +203,28 @@ class Summation:
         orders = np.arange(len(value.terms))[None]
         if value.node is not None and seeds is not None:
             orders = arrival_orders(seeds, corner, len(value.terms), value.node)
-        if len(orders) > 1 and memory is None and (stack := self._stacked(value)):
-            total = stack.totals(orders, window)
+        if len(orders) > 1 and memory is None and (ready := self._compilable(value)):
+            if not (value.is_staggered or self._is_batch):
+                ready = staggered(ready)
+                value.terms, value.is_staggered = list(ready), True
+            parts = [term[..., *window] for term in ready]
+            total = added_in_orders(parts, self._adder(value.format), orders[None], [_WHOLE])
         else:
             terms = [self._finished(term, seeds, corner, window) for term in value.terms]
             total = self._in_turn(value, terms, orders, memory)
-        for step in value.afterwards:
-            total = step(total)
-        return total
+        return value.converted(total)
 
-    def _stacked(self, value: _Waiting) -> TermStack | None:
-        """The terms laid out for the compiled loop over many orders, if that can take them."""
-        if value.stack is None and not value.format.is_integer:
-            ready = [x for x in value.terms if not isinstance(x, _Waiting) and x.ndim == 2]
-            if len(ready) == len(value.terms):
-                value.stack = TermStack(ready, self._adder(value.format))
-                value.terms = list(value.stack.matrices)
-        return value.stack
+    def _compilable(self, value: _Waiting) -> list[Array]:
+        """The terms, if the compiled loop over orders can take them all."""
+        if value.node is None or value.format.is_integer or self._watch:
+            return []
+        ready = [
+            term
+            for term in value.terms
+            if not isinstance(term, _Waiting)
+            and (term.ndim, term.dtype, term.strides[-1]) == (2 + self._is_batch, np.float32, 4)
+        ]
+        return ready if len(ready) == len(value.terms) else []
 
     def _in_turn(
         self, value: _Waiting, terms: list[Array], orders: Array, memory: Array | None

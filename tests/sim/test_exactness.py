@@ -267,3 +267,21 @@ def test_bits_are_the_same_without_avx512_and_on_one_thread():
     if width == "64":
         avx2 = run(NUMBA_CPU_NAME="haswell", NUMBA_CPU_FEATURES="+avx,+avx2,+fma,+f16c")
         assert avx2 == ["32", expected]
+
+
+@pytest.mark.parametrize("kind", [*KINDS, "lost"])
+def test_hard_values_after_lines_that_look_like_plain_float32(rng, kind):
+    # The first lines decide which method is tried first.
+    a, b = (hard_matrix(rng, shape, "float32", "normal") for shape in [(16, 24), (24, 64)])
+    if kind == "lost":
+        a[12:], b[:, 32:] = 0, 0
+        # A float64 loses the second product before the third cancels the first.
+        a[12:, :4] = 2.0**20, 2.0**-15, 2.0**20, 1
+        b[:4, 32:] = [[2.0**20], [2.0**-15], [-(2.0**20)], [2.0**-10]]
+    else:
+        a[12:], b[:, 32:] = (
+            hard_matrix(rng, x.shape, "float32", kind) for x in (a[12:], b[:, 32:])
+        )
+    at = [(row, col) for row in (0, 12, 15) for col in (0, *range(32, 64, 3))]
+    picked, expected = tuple(zip(*at, strict=True)), reference_matmul(a, b, av.Kernel(), at=at)
+    assert_same_bits(av.matmul(a, b)[picked], expected[picked])

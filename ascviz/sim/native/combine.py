@@ -3,7 +3,7 @@
 from .compiler import DOUBLES
 from .panels import TILE_VECTORS
 from .rounding import Mode, Rounding
-from .vectors import F64, Tensor, Value, Variable, loop
+from .vectors import F32, F64, Tensor, Value, Variable, loop
 
 # Enough independent sums to hide the latency of each one's chain of adds.
 CHAINS = 2 * TILE_VECTORS
@@ -17,13 +17,6 @@ def round_in_place(mode: Mode, limits: Tensor, values: Tensor) -> None:
         values.store(rounding(values.load(i, lanes=DOUBLES).to(F64)).to(values.element), i)
 
 
-def add_into(mode: Mode, limits: Tensor, total: Tensor, term: Tensor) -> None:
-    """total += term, rounded. Both are flat, and a whole number of vectors long."""
-    rounding = Rounding(mode, limits)
-    with loop(total.shape[0], step=DOUBLES) as i:
-        total.store(_sum(rounding, *(x.load(i, lanes=DOUBLES) for x in (total, term))), i)
-
-
 def _sum(rounding: Rounding, x: Value, y: Value) -> Value:
     if rounding.mode.is_native:
         return rounding.flushed(x + y)
@@ -31,27 +24,34 @@ def _sum(rounding: Rounding, x: Value, y: Value) -> Value:
 
 
 def add_in_orders(
-    mode: Mode,
-    limits: Tensor,
-    terms: Tensor,
-    first: Value,
-    pitch: Value,
-    orders: Tensor,
-    out: Tensor,
+    mode: Mode, limits: Tensor, terms: Tensor, windows: Tensor, orders: Tensor, out: Tensor
 ) -> None:
-    """out[run] = 0 + terms[orders[run, 0]] + terms[orders[run, 1]] + ..., rounding each add.
+    """In each window, out[run] = 0 + the terms in orders[window, run], rounding each add.
 
-    Each term is a flat matrix with rows `pitch` apart, and `out` starts at its element `first`.
+    A term is the address of float32 values, and the bytes between its runs and between its rows.
+    A window is a top, a bottom, a left and a right.
     """
     rounding = Rounding(mode, limits)
-    zero = rounding.epsilon.like(0).to(terms.element).spread(DOUBLES)
-    runs, rows, cols = out.shape
-    with loop(rows) as row, loop(cols, step=CHUNK) as col, loop(runs) as run:
-        totals = {col + chain * DOUBLES: Variable(zero) for chain in range(CHAINS)}
-        with loop(orders.shape[1]) as turn:
-            term = orders.load(run, turn)
+
+    def add_all(window: Value, row: Value, col: Value, chains: int, lanes: int) -> None:
+        zero = rounding.epsilon.like(0).to(F32).spread(lanes)
+        with loop(orders.shape[1]) as run:
+            totals = {col + chain * lanes: Variable(zero) for chain in range(chains)}
+            with loop(orders.shape[2]) as turn:
+                term = orders.load(window, run, turn)
+                address, run_step, row_step = (terms.load(term, which) for which in range(3))
+                addends = Tensor.at(address + run * run_step + row * row_step, F32)
+                for j, total in totals.items():
+                    total.set(_sum(rounding, total.get(), addends.load(j, lanes=lanes)))
             for j, total in totals.items():
-                addend = terms.load(term, first + row * pitch + j, lanes=DOUBLES)
-                total.set(_sum(rounding, total.get(), addend))
-        for j, total in totals.items():
-            out.store(total.get().to(out.element), run, row, j)
+                out.store(total.get(), run, row, j)
+
+    with loop(windows.shape[0]) as window:
+        top, bottom, left, right = (windows.load(window, which) for which in range(4))
+        with loop(bottom, start=top) as row:
+            for chains, lanes in (CHAINS, DOUBLES), (1, DOUBLES), (1, 0):
+                width = chains * max(lanes, 1)
+                stop = left + ((right - left) & -width)
+                with loop(stop, start=left, step=width) as col:
+                    add_all(window, row, col, chains, lanes)
+                left = stop

@@ -24,6 +24,7 @@ IS_X86 = _TRIPLE.startswith("x86")
 VECTOR_BYTES = 64 if "+avx512f" in _HAS else 32 if "+avx" in _HAS else 16
 VECTOR_REGISTERS = 32 if "+avx512f" in _HAS or not IS_X86 else 16
 DOUBLES = VECTOR_BYTES // 8
+HAS_AVX2 = "+avx2" in _HAS
 HAS_HALF = {"+f16c", "+avx"} <= _HAS or _TRIPLE.startswith(("aarch64", "arm64"))
 
 _GENERATORS: dict[str, Callable[..., Value | None]] = {}

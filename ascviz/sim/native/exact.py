@@ -4,7 +4,8 @@ Products of the inputs are exact in float64, but their sums need not be. Each me
 tiles that it can prove right, and leaves the others to the next.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import reduce
 
 from ..arithmetic import MAX_GROUP
@@ -27,11 +28,15 @@ def one_double(tile: Tile) -> Value:
 def _add_plainly(tile: Tile, peak: Value) -> None:
     totals = [Variable(value) for value in tile.load()]
     with tile.groups() as first:
-        with tile.steps(first) as k:
-            for total, (x, y) in zip(totals, tile.factors(k), strict=True):
-                total.set(x.call("fmuladd", y, total.get()))
+        _add_group(tile, first, totals)
         _round_all(tile.round, totals, peak)
     tile.store([total.get() for total in totals])
+
+
+def _add_group(tile: Tile, first: Value, totals: list[Variable]) -> None:
+    with tile.steps(first) as k:
+        for total, (x, y) in zip(totals, tile.factors(k), strict=True):
+            total.set(x.call("fmuladd", y, total.get()))
 
 
 def _round_all(rounding: Rounding, totals: list[Variable], peak: Value) -> None:
@@ -88,15 +93,46 @@ def _add_with_offset(tile: Tile, offset: Value) -> None:
     tile.store([high.get() for high in highs])
 
 
-def bracketed(tile: Tile) -> Value:
-    """Inexact float64 sums with an error bound: right if both ends always round alike."""
-    slack = (tile.round.group + 2).to(F64) * 2.0**-52
-    settled = Variable(slack > 0)
-    drafts = Tensor.scratch(tile.top, F64, TILE_ROWS * TILE_VECTORS, DOUBLES)
-    with tile.strips(2) as strip:
+def loosely_bracketed(tile: Tile) -> Value:
+    """Inexact float64 sums with an error bound: right if both ends always round alike.
+
+    The bound comes from the tile's largest factors, so it costs nothing for each product.
+    """
+    # No running sum of a group is further from the last than all its products together.
+    slack = (tile.round.group + 2).to(F64) * 2.0**-53
+    floors = Tensor.scratch(tile.top, F64, MAX_GROUP)
+    with tile.groups() as first:
+        growth = Variable(slack.like(0))
+        with tile.steps(first) as k:
+            peak = tile.a_notes.load(tile.i, 0, k) * tile.b_notes.load(tile.j, 0, k)
+            growth.set(growth.get() + peak)
+        floors.store(growth.get() * slack, first)
+
+    doubts = Variable(slack.like(0).to(tile.sums.element).spread(DOUBLES).bits)
+    with _drafting(tile, doubts) as keep, tile.strips(TILE_ROWS // 2) as strip:
         totals = [Variable(value) for value in strip.load()]
-        with strip.groups() as first, when(settled.get()):
-            sizes, doubts = [Variable(abs(total.get())) for total in totals], []
+        with strip.groups() as first:
+            _add_group(strip, first, totals)
+            for total in totals:
+                near = total.get()
+                error = abs(near).call("fmuladd", slack, floors.load(first))
+                below, above = (
+                    tile.round(end).to(tile.sums.element) for end in (near - error, near + error)
+                )
+                total.set(below.to(F64))
+                doubts.set(doubts.get() | (below.bits ^ above.bits))
+        keep(strip, totals)
+    return _none(doubts)
+
+
+def bracketed(tile: Tile) -> Value:
+    """The same with each sum's own bound, which suits values of any range, inf and NaN."""
+    slack = (tile.round.group + 2).to(F64) * 2.0**-52
+    doubts = Variable(slack.spread(DOUBLES) < 0)
+    with _drafting(tile, doubts) as keep, tile.strips(2) as strip:
+        totals = [Variable(value) for value in strip.load()]
+        with strip.groups() as first, when(_none(doubts)):
+            sizes = [Variable(abs(total.get())) for total in totals]
             with strip.steps(first) as k:
                 for total, size, (x, y) in zip(totals, sizes, strip.factors(k), strict=True):
                     total.set(x.call("fmuladd", y, total.get()))
@@ -107,14 +143,28 @@ def bracketed(tile: Tile) -> Value:
                 # Written so that a zero with no error keeps its sign at both ends.
                 below, above = tile.round(near - error), -tile.round(-near - error)
                 total.set(below)
-                doubts.append(_differ(below, above))
-            settled.set(~_any(doubts))
+                doubts.set(doubts.get() | _differ(below, above))
+        keep(strip, totals)
+    return _none(doubts)
+
+
+@contextmanager
+def _drafting(tile: Tile, doubts: Variable) -> Iterator[Callable[[Tile, list[Variable]], None]]:
+    """Gives a function that keeps a strip's sums, to be stored if no doubt is left at the end."""
+    drafts = Tensor.scratch(tile.top, F64, TILE_ROWS, TILE_VECTORS * DOUBLES)
+
+    def keep(strip: Tile, totals: list[Variable]) -> None:
         for index, total in enumerate(totals):
-            drafts.store(total.get(), (strip.top - tile.top) * TILE_VECTORS + index, 0)
-    with when(settled.get()), tile.strips(1) as strip:
-        first = (strip.top - tile.top) * TILE_VECTORS
-        strip.store([drafts.load(first + v, 0, lanes=DOUBLES) for v in range(TILE_VECTORS)])
-    return settled.get()
+            drafts.store(total.get(), strip.top - tile.top, index * DOUBLES)
+
+    yield keep
+    with when(_none(doubts)), tile.strips(1) as strip:
+        row = strip.top - tile.top
+        strip.store([drafts.load(row, v * DOUBLES, lanes=DOUBLES) for v in range(TILE_VECTORS)])
+
+
+def _none(doubts: Variable) -> Value:
+    return doubts.get().reduce("or").equals(0)
 
 
 def compensated(tile: Tile) -> Value:

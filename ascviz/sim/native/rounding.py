@@ -7,6 +7,7 @@ import numpy as np
 
 from ...hardware import Array
 from ..arithmetic import Adder
+from .compiler import HAS_AVX2
 from .vectors import F32, F64, I64, Tensor, Value
 
 EXPONENT_MASK = 0x7FF << 52
@@ -96,7 +97,7 @@ class Rounding:
         if self.mode.direction == "nearest_even":
             return whole.to(F32)
         if self.mode.direction == "toward_zero" and not whole.is_float:
-            return whole.to_float32_toward_zero()
+            return whole.to_float32_toward_zero(HAS_AVX2)
         half = 1 << 28 if self.mode.direction == "nearest_away" else 0
         return ((whole.to(F64).bits + half) & -(1 << 29)).view(F64).to(F32)
 

@@ -77,13 +77,17 @@ class Value:
             name = ("zext" if self.element.width == 1 else "sext") if widens else "trunc"
         return self._emit(name, self.raw, self._shaped(element))
 
-    def to_float32_toward_zero(self) -> "Value":
+    def to_float32_toward_zero(self, has_avx2: bool) -> "Value":
         """Convert int32. Only AVX-512 has 16 lanes of them, and it has an instruction for this."""
         if self.lanes == 16:
-            name, toward_zero = "x86.avx512.sitofp.round.v16f32", I32(11)
+            name, toward_zero = "x86.avx512.sitofp.round.v16f32.v16i32", I32(11)
             return self._intrinsic(name, self._shaped(F32), [self.raw, toward_zero])
-        nearest = self.to(F32)
-        return nearest.where(abs(nearest.to(I32)) > abs(self), (nearest.bits - 1).view(F32))
+        # With the first bit that a float32 lacks cleared, the nearest is the one toward zero.
+        size = abs(self)
+        size &= ~(size >> 24)
+        if self.lanes == 8 and has_avx2:
+            return size._intrinsic("x86.avx2.psign.d", self.raw.type, [size.raw, self.raw]).to(F32)
+        return (size.to(F32).bits | (self & -(2**31))).view(F32)
 
     def view(self, element: Any) -> "Value":
         """Reinterpret the bits. A vector's lanes may be split or joined."""
@@ -192,7 +196,8 @@ class Value:
         suffix = f"{shape}{'f' if self.is_float else 'i'}{bit_width(self.element)}"
         signature = ir.FunctionType(returns, [operand.type for operand in operands])
         module = self.builder.module
-        function = cgutils.get_or_insert_function(module, signature, f"llvm.{name}.{suffix}")
+        name = f"llvm.{name}" if name.startswith("x86") else f"llvm.{name}.{suffix}"
+        function = cgutils.get_or_insert_function(module, signature, name)
         return self._emit("call", function, operands)
 
 
