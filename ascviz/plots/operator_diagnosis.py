@@ -25,7 +25,7 @@ def operator_diagnosis_picture(result: OperatorDiagnosis) -> Picture:
         width=1.5,
         height=260,
     )
-    caption = "A healthy output is all blue, and lies on the diagonal."
+    caption = "A healthy output has no orange, and lies on the diagonal."
     if result.cause:
         caption += " Whole rows that are off point to a row's sum, maximum or mask."
     return Picture([[errors, _against_exact(result)]], caption)

@@ -87,6 +87,19 @@ def test_attentions_faults_are_named(heads, slip, cause, words):
     assert words in found.detail
 
 
+def test_a_large_mean_excuses_no_wrong_gain(rng):
+    x, ones = np.float32(rng.normal(size=(4, 1000)) + 100), np.ones(1000, np.float32)
+    right = np.float32(rms(x - np.float64(x).mean(1, keepdims=True), 1, eps=1e-5))
+    assert ops.layer_norm.diagnose(x, ones, 0 * ones, actual=right)
+    assert ops.layer_norm.diagnose(x, ones, 0 * ones, actual=right * 1.02).verdict == "fault"
+
+
+def test_zeros_from_overflowing_squares_are_put_down_to_that_too(rng):
+    x = np.float16(rng.normal(size=(4, 100)) * 300)
+    found = ops.rms_norm.diagnose(x, np.ones(100, np.float16), actual=0 * x)
+    assert "looks the same if the squares overflow float16" in found.detail
+
+
 def test_ranks_are_named(rng):
     ranks = np.float16(rng.normal(size=(8, 3, 40)))
     found = ops.all_reduce.diagnose(ranks, actual=ranks.sum(0) - ranks[5] + ranks[2])

@@ -28,19 +28,20 @@ _EQUAL_FIT = 0.01
 _FEW_SUSPECTS = 4
 # A row's outputs share roundings, such as that of its sum, so a fault that hides under the bound
 # is believed only if this many different rows show it.
-_WITNESS_ROWS = 8
+_WITNESS_ROWS = 4
 # Any nudge would cure an error that is only just too large, so a witness is this many times over.
 _WITNESS_MARGIN = 2
 # Roundings go both ways. Over many rows, errors lean one way by less than this share of the bound.
 _LEAN = 0.2
 # An output that is further off than this share of its row's size is no evidence of anything.
-_BLIND = 0.25
+_BLIND = 0.1
 _SHORT_ROW = 8
 # A few outputs this little past the bound may be its tail.
 _MARGINAL = 1.25
 
 # A verdict, its cause and its detail.
 Found = tuple[Literal["rounding", "fault", "inconclusive"], str | None, str]
+_UNWRITTEN = "the suspects are all 0, as if they were never written"
 _ROUNDING: Found = "rounding", None, "every output is within what rounding explains"
 
 
@@ -165,8 +166,8 @@ def _examine(
     worst, found = np.fmax.reduce(survey.score, axis=1, initial=0), None
     if len(rows := _sample(worst > 1)):
         found = _explained(account, rows, survey.rows_at(rows), survey.score)
-    elif len(rows := _sample(survey.unexplained > 0)):
-        found = _hidden_fault(account, rows, survey.rows_at(rows))
+    if not (found and found[0] == "fault") and len(rows := _sample(survey.unexplained > 0)):
+        found = _hidden_fault(account, rows, survey.rows_at(rows)) or found
     verdict, cause, detail = found or _leaning(survey) or _doubt(survey, partial) or _ROUNDING
 
     ranked = np.argsort(-worst, kind="stable")[: min(_LISTED_ROWS, np.count_nonzero(worst > 1))]
@@ -201,17 +202,18 @@ def _explained(account: Account, rows: Array, part: _Rows, score: Array) -> Foun
     suspect, count, worst = own > 1, np.count_nonzero(score > 1), np.nanmax(score)
     if worst < _MARGINAL and count <= 2:
         return "inconclusive", None, f"an error is {worst:.2f} times the bound, too near to tell"
-    if not seen[suspect].any():
-        return "fault", "unwritten", "the suspects are all 0, as if they were never written"
 
     def misfit(scores: Array) -> float:
         return float(np.mean(np.minimum(scores[suspect], 1e6)))
 
-    fitting: list[tuple[float, Fault]] = []
+    is_blank = not seen[suspect].any()
+    fitting = [(0.0, Fault("unwritten", _UNWRITTEN, seen))] if is_blank else []
     for fault in account.faults(rows, seen) if suspect.sum() >= _FEW_SUSPECTS else ():
         scores = part.score(np.where(np.isnan(fault.values), seen, fault.values))
         is_stated = (~np.isnan(fault.values) | ~np.isfinite(seen))[suspect].mean() > 0.5
-        if is_stated and np.mean(scores[suspect] <= 1) >= _REPRODUCED:
+        # Any fault that makes the outputs small would be near enough to zeros.
+        is_near_miss = is_blank and fault.values[suspect].any()
+        if is_stated and not is_near_miss and np.mean(scores[suspect] <= 1) >= _REPRODUCED:
             fitting.append((misfit(scores), fault))
     least = min((left for left, _ in fitting), default=np.inf)
     if least * _CLEARLY_BETTER < misfit(own):
@@ -239,7 +241,7 @@ def _hidden_fault(account: Account, rows: Array, part: _Rows) -> Found | None:
             continue
         if _different_rows(part.expected.exact) >= _WITNESS_ROWS:
             return "fault", fault.cause, fault.detail
-        if (own > 0).sum() >= _FEW_SUSPECTS * _WITNESS_ROWS:
+        if (own > 0).sum() >= _FEW_SUSPECTS * _SHORT_ROW:
             few = counted(len(rows), "row")
             return "inconclusive", None, f"in {few}, rounding looks the same as if {fault.detail}"
     return None
@@ -264,6 +266,6 @@ def _doubt(survey: _Survey, partial: bool) -> Found | None:
     if score.shape[1] < _SHORT_ROW:
         errors, sizes = errors.sum(keepdims=True), sizes.sum(keepdims=True)
     if ((errors > _BLIND**2 * sizes) & (sizes > 0)).any():
-        said = "rounding can move these outputs by about their own size, so a fault would pass too"
+        said = "some rows are over 10% off, and on these inputs rounding could do that too"
         return "inconclusive", None, said
     return None

@@ -83,13 +83,17 @@ class _Normalised(Account):
             return np.asarray(gain * (np.abs(normal) * relative + shift / np.sqrt(square)))
 
         # A one-pass kernel sums the raw squares, and takes the mean's square off afterwards.
-        fine = bound(STEP32, blocked_sum_error(length, raw), blocked_sum_error(length, size))
+        fine = bound(UNIT32, blocked_sum_error(length, raw), blocked_sum_error(length, size))
         fine += STEP32 * np.abs(self.beta)
         shift = np.abs(to_float64(cast(mean, self.format)) - mean)
         shift += 2 * sum_error(length, size, mean)
         # float16 intermediates can be subnormal.
         least = 2.0 ** (self.format.min_exponent - self.format.fraction_bits)
-        loose = fine + bound(self.cast, sum_error(length, raw, raw) + least, shift) + gain * least
+        loose = (
+            fine
+            + bound(self.cast + STEP32, sum_error(length, square, square) + least, shift)
+            + gain * least
+        )
         return Expectation(normal * self.gamma + self.beta, fine, loose)
 
     def faults(self, rows: Array, seen: Array) -> Iterator[Fault]:
@@ -149,6 +153,9 @@ class _Normalised(Account):
             "x1 alone is normalised, not the sum": norm(inputs[0], square(inputs[0]) + eps),
         }
         yield from (Fault("formula", said, values) for said, values in variants.items())
+        if (is_over := (d * d).max(axis=1, keepdims=True) > self.format.max).any():
+            said = f"the squares overflow {self.format}"
+            yield Fault("overflow", said, norm(d, np.where(is_over, np.inf, mean_square + eps)))
         estimate = Rsqrt(cast(mean_square + eps, "float32")).run(Context.of(seed=0))
         said = "the root's reciprocal is Rsqrt's 8-bit estimate"
         yield Fault("coarse-estimate", said, norm(d, to_float64(estimate) ** -2))
