@@ -11,11 +11,12 @@ place of what the manual says. Sources: the manual's aclSysParamOpt page, hicann
 """
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from enum import IntEnum
 from numbers import Integral
+from typing import Any
 
 from .errors import check_flag, check_int
 
@@ -54,6 +55,14 @@ ACL_OP_DEBUG_OPTION = aclCompileOpt.ACL_OP_DEBUG_OPTION
 _HIGHEST = {ACL_OPT_DETERMINISTIC: 3, ACL_OPT_ENABLE_DEBUG_KERNEL: 1, ACL_OPT_STRONG_CONSISTENCY: 1}
 _DEBUG_WORDS = ("oom", "dump_bin", "dump_cce", "dump_loc", "ccec_O0", "ccec_g", "check_flag")
 _CANN9 = "cann9"
+
+_KEYS: dict[str, int | str] = {
+    "deterministic": ACL_OPT_DETERMINISTIC,
+    "strong_consistency": ACL_OPT_STRONG_CONSISTENCY,
+    "debug_kernel": ACL_OPT_ENABLE_DEBUG_KERNEL,
+    "oom": ACL_OP_DEBUG_OPTION,
+    "cann9": _CANN9,
+}
 
 _Store = dict[int | str, int]
 
@@ -195,13 +204,13 @@ def options(
         oom: Whether kernels are compiled with the bounds check.
         cann9: See `use_cann9`.
     """
-    switches: list[tuple[int | str, str, bool | None]] = [
-        (ACL_OPT_STRONG_CONSISTENCY, "strong_consistency", strong_consistency),
-        (ACL_OPT_ENABLE_DEBUG_KERNEL, "debug_kernel", debug_kernel),
-        (ACL_OP_DEBUG_OPTION, "oom", oom),
-        (_CANN9, "cann9", cann9),
-    ]
-    values = {key: int(check_flag(name, on)) for key, name, on in switches if on is not None}
+    switches = {
+        "strong_consistency": strong_consistency,
+        "debug_kernel": debug_kernel,
+        "oom": oom,
+        "cann9": cann9,
+    }
+    values = {_KEYS[x]: int(check_flag(x, on)) for x, on in switches.items() if on is not None}
     if deterministic is not None:
         values[ACL_OPT_DETERMINISTIC] = _checked_level("deterministic", deterministic)
     before = _thread.context, _thread.overrides
@@ -249,6 +258,27 @@ def debug_kernel(cann9: bool | None = None) -> bool:
     if is_cann9() if cann9 is None else cann9:
         return bool(_context_values().get(ACL_OPT_ENABLE_DEBUG_KERNEL))
     return bool(_value(ACL_OPT_ENABLE_DEBUG_KERNEL))
+
+
+def options_set() -> dict[str, dict[str, int]]:
+    """The values that are set in the "process" and in the "context", by `options`' keywords."""
+    if not _anything_set():
+        return {}
+    stores = {"process": _process | _thread.overrides, "context": _context_values()}
+    return {
+        place: {name: int(store[key]) for name, key in _KEYS.items() if key in store}
+        for place, store in stores.items()
+    }
+
+
+@contextmanager
+def exactly(values: Mapping[str, Mapping[str, int]]) -> Iterator[None]:
+    """Have just the options that `options_set` gave for a `with` block, in this thread alone."""
+    unset: dict[str, Any] = dict.fromkeys(_KEYS, 0)
+    with options(**{**unset, **values.get("process", {})}):
+        own = values.get("context", {})
+        _thread.context = aclrtContext({_KEYS[name]: int(own[name]) for name in own})
+        yield
 
 
 def _anything_set() -> bool:

@@ -9,6 +9,7 @@ import numpy as np
 from .. import acl
 from ..errors import AscvizError, check_choice, check_flag, check_int
 from ..hardware import Array, as_array, bits_of
+from ..origin import recorded
 from ..schedule import choose_seed
 from ..sim import Job, Launch, check_kernel
 from .bounds import MemoryMap, OutOfBoundsError
@@ -35,6 +36,7 @@ class MatmulRun(Run):
     sites: tuple[Site, ...]
 
 
+@recorded("device.run")
 def run(
     a: object,
     b: object,
@@ -111,6 +113,7 @@ def run(
         device.reset()
 
 
+@recorded("device.show_tail_bug")
 def show_tail_bug(
     a: object,
     b: object,

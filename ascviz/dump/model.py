@@ -7,6 +7,7 @@ from numbers import Integral
 from typing import Any, overload
 
 from ..errors import Argument, AscvizError
+from ..origin import recorded
 from ..result import Result
 from ..wording import counted
 from .codes import position_name
@@ -62,6 +63,7 @@ class Dump(Result, Sequence[Record]):
             raise _NoSuchRecordError(f"There is no record {index}. {self.summary}")
         return self.records[index]
 
+    @recorded(".select")
     def select(
         self,
         *,

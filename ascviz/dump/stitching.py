@@ -10,6 +10,7 @@ import numpy as np
 
 from ..errors import Argument, AscvizError, Function, check_int
 from ..hardware import FRACTAL, Array, align, cast, to_float64
+from ..origin import recorded
 from ..schedule import Block, Partial, Schedule, build_schedule
 from ..tiling import Tiling
 from ..wording import counted, first_few
@@ -98,6 +99,7 @@ class Stitched(Record):
         return " ".join([*said, *self.notes])
 
 
+@recorded("stitch", unkept=["records"])
 def stitch(
     records: Iterable[Record],
     tiling: Tiling | Schedule,

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from ..dump import TREE_FILE, Dump, Reading, read_legacy, read_ring, read_text, read_tree
 from ..errors import AscvizError, FileFormatError, Function
+from ..origin import recorded
 from ..progress import track
 from ..wording import first_few
 from . import kinds
@@ -17,6 +18,7 @@ _CODE_SUFFIXES = (".py", ".sh", ".c", ".cc", ".cpp", ".h", ".hpp", ".asc", ".md"
 _RING_PREFIX = "asc_kernel_data"
 
 
+@recorded("read_dump", unkept=["path"])
 def read_dump(path: str | os.PathLike[str] | Source) -> Dump:
     """Read the output of asc_dump or DumpTensor.
 
@@ -35,6 +37,7 @@ def read_dump(path: str | os.PathLike[str] | Source) -> Dump:
     return _dump(source, source.path.name if source.path else source.name)
 
 
+@recorded("parse_dump", unkept=["data"])
 def parse_dump(data: str | bytes, name: str = "") -> Dump:
     """Read a dump from pasted text, or from the bytes of a file. See `read_dump`.
 

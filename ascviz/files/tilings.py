@@ -9,6 +9,7 @@ import numpy as np
 
 from ..errors import Argument, FileFormatError, Function, check_int
 from ..hardware import ChipLike, FormatLike
+from ..origin import recorded
 from ..tiling import Tiling, holds_struct, tilings_in
 from . import kinds
 from .source import Source
@@ -18,6 +19,7 @@ MAX_BYTES = 256 << 20
 TilingData: TypeAlias = str | bytes | bytearray | memoryview | Mapping[str, Any] | Sequence[int]
 
 
+@recorded("parse_tiling", unkept=["source"])
 def parse_tiling(
     source: TilingData | Source,
     chip: ChipLike | None = None,
@@ -63,6 +65,7 @@ def parse_tiling(
     return tilings[0]
 
 
+@recorded("read_tiling", unkept=["path"])
 def read_tiling(
     path: str | os.PathLike[str] | Source,
     chip: ChipLike | None = None,

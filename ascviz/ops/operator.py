@@ -8,12 +8,14 @@ from typing import Any
 
 from ..errors import AscvizError, as_list, check_choice, check_flag
 from ..hardware import has_tensor, to_tensor
+from ..origin import Parameters, recorded
 from ..result import Verdict
 from ..schedule import choose_seed
 from .judging import judge
 from .operation import Context, Operation, Outputs
 from .studies import (
     OperatorConsistency,
+    OperatorStudy,
     OperatorVariance,
     across_batches,
     across_positions,
@@ -24,15 +26,21 @@ from .studies import (
 MAX_VALUES = 64
 
 
+def _seed_of(study: OperatorStudy) -> dict[str, object]:
+    return {"seed": study.context.seed}
+
+
 class Operator:
     """Decorates a function that checks an operator's arguments and returns its `Operation`.
 
     Attributes:
-        bind: That function.
+        bind: That function, and `parameters` its own.
+        path: How a user reaches the operator from `av`.
     """
 
-    def __init__(self, bind: Callable[..., Operation]) -> None:
-        self.bind = bind
+    def __init__(self, bind: Callable[..., Operation], path: str = "") -> None:
+        self.bind, self.parameters = bind, Parameters.of(bind)
+        self.path = path or f"ops.{bind.__name__}"
         update_wrapper(self, bind)
 
     def __call__(
@@ -50,6 +58,7 @@ class Operator:
         """The operator's value with nothing rounded on the way, in float64."""
         return _like_arguments(self.bind(*args, **options).exact(), args, options)
 
+    @recorded(".diagnose")
     def diagnose(
         self,
         *args: Any,
@@ -63,11 +72,13 @@ class Operator:
         context = Context.of(kernel, determinism, 0)
         return judge(self.bind(*args, **options), actual, context, check_flag("partial", partial))
 
+    @recorded(".variance", settled=_seed_of)
     def variance(self, *args: Any, runs: int = 20, **options: Any) -> OperatorVariance:
         """Run the operator many times, and measure how far each output moves."""
         context = _study_context(options)
         return across_runs(self._kept(args, options), context, runs)
 
+    @recorded(".row_consistency", settled=_seed_of)
     def row_consistency(
         self, *args: Any, row: int = 0, m: int | None = None, **options: Any
     ) -> OperatorConsistency:
@@ -75,6 +86,7 @@ class Operator:
         context = _study_context(options)
         return across_positions(self._kept(args, options), context, row, m)
 
+    @recorded(".batch_consistency", settled=_seed_of)
     def batch_consistency(
         self, *args: Any, row: int = 0, sizes: Iterable[int] | None = None, **options: Any
     ) -> OperatorConsistency:
@@ -82,6 +94,7 @@ class Operator:
         context = _study_context(options)
         return across_batches(self._kept(args, options), context, row, sizes)
 
+    @recorded(".across", settled=_seed_of)
     def across(
         self, keyword: str, values: Iterable[object], *args: Any, row: int = 0, **options: Any
     ) -> OperatorConsistency:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 from ..errors import AscvizError, TilingError, check_choice, check_flag
 from ..hardware import FRACTAL
+from ..origin import recorded
 from ..result import Result
 from ..schedule import REFERENCE_BATCH, Determinism, check_level
 from ..tiling import TEMPLATES, Tiling, check_tiling
@@ -111,6 +112,7 @@ class Estimate(Result):
         return f"<Estimate: {self.headline}>"
 
 
+@recorded("estimate")
 def estimate(
     t: Tiling, template: str = "MDL", *, determinism: int | None = 0, k_shift: bool = False
 ) -> Estimate:

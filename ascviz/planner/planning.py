@@ -1,17 +1,20 @@
 """`av.plan`: from a shape and a few wishes to a legal tiling, or to the rule in the way."""
 
+from copy import copy
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any, Literal
 
 from ..errors import AscvizError, TilingError, check_flag, check_int
 from ..hardware import ChipLike, FormatLike, get_chip, get_format
+from ..origin import recorded
 from ..tiling import Tiling, Violation, slice_length
 from .choices import explain, refusals
 from .ranges import search_range
 from .search import Request, search
 
 
+@recorded("plan")
 def plan(
     m: int | range | tuple[int, int],
     n: int,
@@ -89,7 +92,8 @@ def plan(
         refused = refusals(tiling)
     if check_flag("check", check) and refused:
         raise TilingError(explain(tiling, refused))
-    return tiling
+    # Each call notes itself on its own result, and `solve` shares one.
+    return copy(tiling)
 
 
 @lru_cache(maxsize=1024)

@@ -7,6 +7,7 @@ import numpy as np
 
 from ..errors import check_int
 from ..hardware import ceil_div
+from ..origin import recorded
 from ..tiling import Tiling
 from .cost import Cuts, cycles
 from .search import Request, search
@@ -27,6 +28,7 @@ class RangeTiling(Tiling):
     least_m: int
     slowdown: float
 
+    @recorded(".at")
     def at(self, m: int) -> Tiling:
         """The same blocks and K slices for one M. Cores that get no rows are not launched."""
         m = check_int("m", m, self.least_m, self.m)

@@ -7,6 +7,7 @@ from typing import Any
 
 from ..errors import AscvizError
 from ..hardware import ChipLike, get_chip
+from ..origin import kept_as
 from ..tiling import FIELDS, STRUCT_BYTES, Tiling, tilings_in
 
 
@@ -132,3 +133,6 @@ class TCubeTiling:
     def __repr__(self) -> str:
         fields = (f"{name}={getattr(self, name)}" for name in FIELDS if getattr(self, name))
         return f"TCubeTiling({', '.join(fields)})"
+
+
+kept_as[TCubeTiling] = lambda data: data.tiling

@@ -9,6 +9,7 @@ import numpy as np
 
 from ..errors import AscvizError, as_list
 from ..hardware import Array, to_float64, ulp
+from ..origin import recorded, seed_of
 from ..progress import track
 from ..result import Result
 from ..schedule import Atomic, Key, Sum, arrival_orders, choose_seed
@@ -185,6 +186,7 @@ def trace_job(job: Job, at: tuple[int, int], seed: int | None) -> Trace:
     return Trace((row, col), tuple(tracer.steps), output, exact, tuple(arrival), seed, launch)
 
 
+@recorded("trace", settled=seed_of)
 def trace(
     a: object,
     b: object,

@@ -20,6 +20,7 @@ from ..hardware import (
     classify_rows,
     ulp_distance,
 )
+from ..origin import recorded, seed_of
 from ..planner import RangeTiling
 from ..progress import track
 from ..result import Result
@@ -92,12 +93,14 @@ class RowConsistency(_Consistency):
     def launch(self) -> Launch:
         return self.job.launch
 
+    @recorded(".at_level")
     def at_level(self, determinism: int) -> "RowConsistency":
         """The same study at another determinism level."""
         if check_level(determinism) == self.launch.level:
             return self
         return _positions(self.job.relaunched(determinism), self.seed, ())
 
+    @recorded(".trace")
     def trace(self, position: int, col: int) -> Trace:
         """The history of one output of the row at one position."""
         return trace_job(self.job, (position, col), self.seed)
@@ -165,12 +168,14 @@ class BatchConsistency(_Consistency):
         """For each batch size, how many partial sums make up the row's first output."""
         return tuple(len(job.launch.schedule.block_at(0, 0).sum.partials) for job in self.jobs)
 
+    @recorded(".at_level")
     def at_level(self, determinism: int) -> "BatchConsistency":
         """The same study at another determinism level."""
         if check_level(determinism) == self.launch.level:
             return self
         return _batches([job.relaunched(determinism) for job in self.jobs], self.seed, ())
 
+    @recorded(".trace")
     def trace(self, case: int, col: int) -> Trace:
         """The history of one output of the row, in the batch of `sizes[case]` rows."""
         job = self.jobs[check_int("case", case, 0, len(self.jobs) - 1)]
@@ -223,6 +228,7 @@ class BatchConsistency(_Consistency):
         )
 
 
+@recorded("row_consistency", settled=seed_of)
 def row_consistency(
     row: object,
     b: object,
@@ -247,6 +253,7 @@ def row_consistency(
     return _positions(job, choose_seed(seed), determinism_notes(determinism))
 
 
+@recorded("batch_consistency", settled=seed_of)
 def batch_consistency(
     row: object,
     b: object,

@@ -8,6 +8,7 @@ import numpy as np
 from ..acl import determinism_notes
 from ..errors import check_int
 from ..hardware import Array, bits_of, by_up_to, ulp_distance
+from ..origin import recorded, seed_of
 from ..result import Result
 from ..schedule import (
     Atomic,
@@ -86,6 +87,7 @@ class Variance(Result):
         """Why this configuration cannot vary, or None if it can."""
         return why_repeatable(self.launch)
 
+    @recorded(".at_level")
     def at_level(self, determinism: int) -> "Variance":
         """The same study at another determinism level."""
         if check_level(determinism) == self.launch.level:
@@ -110,6 +112,7 @@ class Variance(Result):
         addends = self.job.stored(np.ravel(summation.addends))
         return ElementRuns(cores, addends, arrival_orders(self.seeds, corner, len(cores)), values)
 
+    @recorded(".trace")
     def trace(self, row: int, col: int, run: int = 0) -> Trace:
         """The history of C[row, col] in one run."""
         seed = self.seeds[check_int("run", run, 0, self.runs - 1)]
@@ -153,6 +156,7 @@ def why_repeatable(launch: Launch) -> str | None:
     return "K is not split, so one core sums each output in a fixed order."
 
 
+@recorded("variance", settled=seed_of)
 def variance(
     a: object,
     b: object,

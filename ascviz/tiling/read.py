@@ -42,7 +42,7 @@ def tilings_in(source: object, **context: Any) -> list[Tiling]:
         warnings.warn(
             f"Left out {len(lacking)} incomplete tiling(s). One lacks {lacks}.",
             AscvizWarning,
-            stacklevel=4,
+            stacklevel=5,
         )
     read = ({name: field_value(name, x) for name, x in each.items()} for each in whole.values())
     return list(dict.fromkeys(complete(Tiling, fields) for fields in read))

@@ -8,6 +8,7 @@ import numpy as np
 
 from ...errors import Argument, AscvizError
 from ...hardware import Array, Format, as_array, get_format, has_tensor, to_float64, to_tensor
+from ...origin import described
 from ...progress import track
 from ..judging import judge
 from ..operation import Context, Operation, Outputs, Recipe
@@ -95,7 +96,7 @@ def custom(reference: Callable[..., Any]) -> Operator:
     def custom(*args: Any, **options: Any) -> Custom:
         return Custom(reference, args, options)
 
-    return Operator(custom)
+    return Operator(custom, f"ops.custom({described(reference)})")
 
 
 @judge.register

@@ -8,6 +8,7 @@ import numpy as np
 
 from ...errors import AscvizError, check_int
 from ...hardware import Array, bits_of
+from ...origin import recorded
 from ...schedule import Determinism
 from ...wording import counted
 from ..operation import Context, Operation, Recipe
@@ -72,6 +73,7 @@ class AttentionPhases(OperatorConsistency):
         return f"{finding} To make decode equal prefill, set {cure}."
 
 
+@recorded("ops.attention_phases")
 def attention_phases(
     q: object,
     k: object,

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
+from ...origin import recorded
 from ...result import Result
 from ...schedule import Determinism
 from ..operation import Context, Operation, Recipe
@@ -58,6 +59,7 @@ class OperatorStudy(Result):
     def _levels(self) -> dict[int, Self]:
         return {}
 
+    @recorded(".at_level")
     def at_level(self, determinism: int) -> Self:
         """The same study at another determinism level."""
         level = Context.of(determinism=determinism).level

@@ -8,6 +8,7 @@ import numpy as np
 
 from ...errors import AscvizError, check_counts
 from ...hardware import Array, FormatLike, as_array, bits_of, ulp_distance
+from ...origin import recorded
 from ...progress import track
 from ...result import Result
 from .planning import plan
@@ -75,6 +76,7 @@ class Consistency(Result):
         return f"<Consistency: {self.distinct} distinct rows>"
 
 
+@recorded("aocl.consistency")
 def consistency(
     row: object,
     b: object,

@@ -6,6 +6,7 @@ from itertools import product
 
 from ...errors import AscvizError, check_flag, check_int
 from ...hardware import Format, FormatLike
+from ...origin import recorded
 from ...result import Result
 from ...schedule import Block, Schedule, share
 from ..inputs import check_shape
@@ -125,6 +126,7 @@ class GemmPlan(Result):
         return f"<GemmPlan {self.function}: {self.path}, {self.ways[0]} x {self.ways[1]} threads>"
 
 
+@recorded("aocl.plan", settled=lambda result: {"threads": result.threads})
 def plan(
     m: int,
     n: int,

@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 import psutil
 
 from ...errors import AscvizError, check_flag, check_int
+from ...origin import recorded
 from ...result import Result
 from .advice import VARIABLES, Advice, meant_by, on_load, on_names, on_openmp
 
@@ -79,6 +80,7 @@ class Threads(Result):
 ThreadsLike: TypeAlias = Threads | Mapping[str, object] | Request | None
 
 
+@recorded("aocl.threads", settled=lambda result: result.arguments)
 def threads(
     env: Mapping[str, object] | None = None,
     *,

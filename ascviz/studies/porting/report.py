@@ -15,6 +15,7 @@ from ...hardware.support import (
     depends_on_type,
     find_support,
 )
+from ...origin import recorded
 from ...result import Result
 from ...schedule import Atomic, Schedule
 from ...sim import Kernel
@@ -130,6 +131,7 @@ class PortReport(Result):
         return f"<PortReport: {len(self.breaks)} of {len(self.findings)} findings break>"
 
 
+@recorded("check_port")
 def check_port(
     kernel: Kernel | Tiling | Iterable[Use] | Mapping[str, FormatLike] | str,
     chip: ChipLike | None = None,

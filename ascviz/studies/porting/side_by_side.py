@@ -22,6 +22,7 @@ from ...hardware import (
     get_format,
     to_float64,
 )
+from ...origin import recorded
 from ...result import Result
 from ...schedule import Schedule, choose_seed
 from ...sim import Job, Kernel, check_kernel, check_operands, format_of, trace
@@ -150,6 +151,7 @@ class ChipComparison(Result):
         return f"<ChipComparison: {' and '.join(side.chip.name for side in self.sides)}>"
 
 
+@recorded("compare_chips", settled=lambda result: {"seed": result.arguments["seed"]})
 def compare_chips(
     a: object,
     b: object,

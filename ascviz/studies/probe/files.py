@@ -10,6 +10,7 @@ import numpy as np
 from ...errors import AscvizError, FileFormatError
 from ...files import Source, load_tensor
 from ...hardware import Array, FormatLike, cast, get_format, to_float64
+from ...origin import recorded
 from .experiments import TOPICS
 from .fitting import fit
 from .result import Calibration
@@ -57,6 +58,7 @@ def write_probe(
     return path
 
 
+@recorded("read_probe", unkept=["path"])
 def read_probe(path: str | os.PathLike[str] | Source) -> Calibration:
     """Fit a model to the file that run_probe.py wrote on a device. See `av.write_probe`."""
     source = Source.at(path)

@@ -8,6 +8,7 @@ import numpy as np
 
 from ...errors import AscvizError
 from ...hardware import Array, Format, FormatLike, as_array, get_format, to_float64
+from ...origin import recorded
 from ...progress import track
 from ...sim import arithmetic_of
 from ...sim.arithmetic import Adder
@@ -27,6 +28,7 @@ _OUTSIDE = (
 )
 
 
+@recorded("probe")
 def probe(
     black_box: Callable[[Array, Array], object],
     dtype: FormatLike = "float16",

@@ -9,6 +9,7 @@ from typing import Any
 from ...acl import determinism_notes
 from ...errors import AscvizError, AscvizWarning, check_choice
 from ...hardware import FormatLike, get_chip, get_format
+from ...origin import recorded
 from ...planner.estimation import SMALL_US
 from ...progress import track
 from ...schedule import choose_seed
@@ -23,6 +24,7 @@ from .table import Standard, Sweep, check_standard
 _LIMITS = ("float16", "bfloat16", "float32")
 
 
+@recorded("sweep", unkept=["executor", "resume"])
 def sweep(
     a: object,
     b: object,
@@ -109,7 +111,7 @@ def sweep(
     notes = (*_notes(base, points), *determinism_notes(determinism))
     result = Sweep(points, standard, held_to, scaling, notes, fingerprint)
     if any(point.status in ("pending", "failed") for point in points):
-        warnings.warn(f"The sweep is incomplete. {result.gaps}", AscvizWarning, stacklevel=2)
+        warnings.warn(f"The sweep is incomplete. {result.gaps}", AscvizWarning, stacklevel=3)
     return result
 
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from ...errors import AscvizError, check_choice
 from ...hardware import Format, get_chip, get_format
+from ...origin import recorded
 from ...result import Outcome, Verdict
 from .bench import STANDARDS
 from .grid import listed
@@ -103,6 +104,7 @@ class Sweep(Verdict):
             raise AscvizError("pandas is not installed. Install it, or use .rows().") from error
         return pandas.DataFrame(self.rows())
 
+    @recorded(".select")
     def select(self, **wanted: Any) -> "Sweep":
         """The points with these settings or this status. Each takes a value or a list."""
         points = self.points

@@ -10,6 +10,7 @@ import numpy as np
 
 from ...errors import Argument, AscvizError, check_choice
 from ...hardware import Array, Format
+from ...origin import recorded
 from ...result import Outcome, Verdict
 from ...schedule import Schedule
 from .blocks import Part, Sides, blocks
@@ -118,6 +119,7 @@ class Comparison(Verdict):
             return "so few distinct values may fit that type by chance. State the output's type"
         return basis.doubt
 
+    @recorded(".under")
     def under(self, standard: str) -> "Comparison":
         """The same comparison, with another standard deciding `outcome`."""
         if check_choice("standard", standard, STANDARDS) not in self.checks:

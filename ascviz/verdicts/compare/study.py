@@ -6,6 +6,7 @@ import numpy as np
 
 from ...errors import AscvizError, check_flag, check_int
 from ...hardware import Format, FormatLike, get_format
+from ...origin import recorded
 from ...schedule import Schedule, build_schedule
 from ...tiling import Tiling
 from .blocks import Sides
@@ -21,6 +22,7 @@ from .tolerance import RTOL, Tolerance, column_factors
 _COPIED_BYTES = 12
 
 
+@recorded("compare")
 def compare(
     actual: object,
     golden: object,

@@ -10,6 +10,7 @@ import numpy as np
 from ...dump import Dump, Record
 from ...errors import AscvizError, check_flag
 from ...hardware import Array, as_array, as_stacks, get_format
+from ...origin import recorded
 from ...sim import check_kernel, check_shape, input_format
 from ..compare import Stored, stored
 from ..evidence import Product
@@ -20,6 +21,7 @@ from .stages import examine_dump
 from .stating import as_values, epilogue_of, on_the_chip
 
 
+@recorded("diagnose")
 def diagnose(
     a: object,
     b: object,

@@ -1,0 +1,19 @@
+"""Which public call made a result, and with what, so that it can be stated and repeated."""
+
+from .calls import Call, Parameters, call_of, recorded, seed_of, set_call
+from .keeping import Absent, described, kept_as
+from .watching import Watch, arrays_in
+
+__all__ = [
+    "Absent",
+    "Call",
+    "Parameters",
+    "Watch",
+    "arrays_in",
+    "call_of",
+    "described",
+    "kept_as",
+    "recorded",
+    "seed_of",
+    "set_call",
+]
