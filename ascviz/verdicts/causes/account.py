@@ -63,6 +63,7 @@ class Account:
         is_scattered: Whether it holds output by output, and not in whole rows and columns.
         is_exact: Whether it gives the very values, with no rounding.
         is_partial: Whether it is only part of what happened to the patch.
+        overruns: For some rows and columns, where it reads memory that is not known.
         rivals: Accounts that agree with it on the patch, and may reach further.
     """
 
@@ -74,6 +75,7 @@ class Account:
     is_scattered: bool = False
     is_exact: bool = False
     is_partial: bool = False
+    overruns: Callable[[Array, Array], Array] | None = None
     rivals: Callable[[], list["Account"]] = list
 
     def misses(self, window: Window, predicted: Array, loosely: bool) -> Array:

@@ -23,8 +23,8 @@ from .tables import misindexed, other_groups
 from .terms import counted_terms, misread_terms, short_or_long
 
 _MOST_PLACES, _MOST_FAILURES = 12, 3
-# What looking at one more place costs, in the units of `Search.work`.
-_WORK_A_PLACE = 4_000_000
+# Looking at one more place takes about this many passes over the operands.
+_PASSES_A_PLACE = 2
 _SAMPLE_SIDE = 96
 _EXAMPLES = 2
 
@@ -46,7 +46,7 @@ def explain(evidence: Evidence) -> Findings:
         for turn in track(range(_MOST_PLACES), "Looking for the cause"):
             if len(failures) == _MOST_FAILURES or not search.open.any():
                 break
-            if not search.affords(_WORK_A_PLACE):
+            if not search.affords(_PASSES_A_PLACE * search.product.k * sum(search.shape)):
                 break
             region = Region.around(search, *_seed(search.open, turn))
             is_regular |= region.patch(FRACTAL, FRACTAL).variety < 0.25

@@ -141,12 +141,12 @@ def _ways(
 
 
 def _from_columns(r: Array, c: Array, height: Array | int, width: Array | int) -> Sources:
-    col, row = np.divmod(r * width + c, height)
+    col, row = _divided(r * width + c, height)
     return row, col
 
 
 def _as_columns(r: Array, c: Array, height: Array | int, width: Array | int) -> Sources:
-    return np.divmod(c * height + r, width)
+    return _divided(c * height + r, width)
 
 
 def _from_fractals(
@@ -154,9 +154,9 @@ def _from_fractals(
 ) -> Sources:
     down, across = layout.fractal_rows, layout.fractal_cols
     rows, cols = -(-height // down), -(-width // across)
-    fractal, inside = np.divmod(r * (cols * across if keep_padding else width) + c, down * across)
-    j, i = np.divmod(fractal, rows) if layout.name == "NZ" else np.divmod(fractal, cols)[::-1]
-    y, x = np.divmod(inside, down)[::-1] if layout.name == "ZN" else np.divmod(inside, across)
+    fractal, inside = _divided(r * (cols * across if keep_padding else width) + c, down * across)
+    j, i = _divided(fractal, rows) if layout.name == "NZ" else _divided(fractal, cols)[::-1]
+    y, x = _divided(inside, down)[::-1] if layout.name == "ZN" else _divided(inside, across)
     return i * down + y, j * across + x
 
 
@@ -165,7 +165,7 @@ def _as_fractals(
 ) -> Sources:
     down, across = layout.fractal_rows, layout.fractal_cols
     rows, cols = -(-height // down), -(-width // across)
-    (i, y), (j, x) = np.divmod(r, down), np.divmod(c, across)
+    (i, y), (j, x) = _divided(r, down), _divided(c, across)
     # The part of the offset that the row gives, and the part that the column gives.
     by_row = i * (1 if layout.name == "NZ" else cols) * down * across + y * (
         1 if layout.name == "ZN" else across
@@ -173,7 +173,7 @@ def _as_fractals(
     by_col = j * (rows if layout.name == "NZ" else 1) * down * across + x * (
         down if layout.name == "ZN" else 1
     )
-    return np.divmod(by_row + by_col, cols * across if keep_padding else width)
+    return _divided(by_row + by_col, cols * across if keep_padding else width)
 
 
 def _whole(matrix: Array) -> Edges:
@@ -185,16 +185,23 @@ def _gathered(
 ) -> Array:
     """Part of a matrix whose pieces, between `edges`, were each misread."""
     if way is None:
-        return to_float64(matrix[rows[:, None], cols])
-    (r, top, height), (c, left, width) = map(_pieces, edges, (rows, cols))
-    top, height = top[:, None], height[:, None]
-    y, x = way(r[:, None], c, height, width)
+        return to_float64(matrix[rows][:, cols] if len(rows) < len(cols) else matrix.take(cols, 1)[rows])
+    (r, top, height), (c, left, width) = map(_pieces, edges, (rows[:, None], cols))
+    y, x = way(r, c, height, width)
     inside = (y < height) & (x < width)
     return np.where(inside, to_float64(matrix[(top + y) * inside, (left + x) * inside]), 0.0)
 
 
-def _pieces(edges: list[int], lines: Array) -> tuple[Array, Array, Array]:
+def _pieces(edges: list[int], lines: Array) -> tuple[Array, Array | int, Array | int]:
     """For each line: its place in its piece, and the piece's start and extent."""
+    if len(edges) == 2:
+        return lines, 0, edges[1]
     cuts = np.array(edges)
     piece = np.searchsorted(cuts, lines, "right") - 1
     return lines - cuts[piece], cuts[piece], cuts[piece + 1] - cuts[piece]
+
+
+def _divided(numbers: Array, by: Array | int) -> tuple[Array, Array]:
+    """Like `np.divmod`, which is several times slower."""
+    quotients = numbers // by
+    return quotients, numbers - quotients * by

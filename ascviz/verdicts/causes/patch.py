@@ -56,8 +56,11 @@ class Trial:
         """Where it reproduces the output. One that was not simulated is taken at its word."""
         if self.account.predict is None:
             return np.ones((len(rows), len(cols)), bool)
-        window = self.patch.search.evidence.window(rows, cols)
-        return ~self.account.misses(window, self.account.predict(window), self.loosely)
+        account, window = self.account, self.patch.search.evidence.window(rows, cols)
+        fits = ~account.misses(window, self.account.predict(window), self.loosely)
+        if account.overruns and not account.overruns(*self.patch.at).any():
+            fits |= account.overruns(rows, cols)
+        return fits
 
 
 @dataclass(frozen=True, eq=False)

@@ -55,7 +55,7 @@ def shifts(search: Search, window: Window, chosen: Array) -> Array:
     format = window.output.format
     if not format.is_integer or window.margin.any():
         radii = radii + ulp(values, format) + 2.0**-16 * np.abs(values)
-    search.affords(search.open.size // 4)
+    search.affords(search.open.size // 8)
     found = matches(search.expected.ravel(), places - places[0], values, radii + 0 * values)
     found -= places[0]
     return found[np.argsort(np.abs(found), kind="stable")]

@@ -1,16 +1,21 @@
 """How much of C an account reproduces, once it has been confirmed on a patch."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import product
+from typing import Any
 
 import numpy as np
 
 from ...hardware import FRACTAL, Array
-from ..evidence import crossing, spread
+from ..evidence import spread
 from .account import Place
 from .patch import Region, Trial
 
 _PROBE_LINES = 8
-_BLOCK = 512
+_BLOCK = 256
+# In a large output, every this many rows and columns are simulated first: four outputs a cell.
+_LATTICE = 8
 # A line follows an account if no more than this share of its probes miss.
 _MISSES = 0.25
 
@@ -34,30 +39,63 @@ def widest(trial: Trial) -> Trial:
 def reach_of(trial: Trial, region: Region) -> Reach:
     """Close the suspects that the account explains. A measured one explains its region."""
     search, patch = region.search, trial.patch
-    rows, cols = (np.flatnonzero(search.open.any(axis)) for axis in (1, 0))
-    if trial.account.predict is None:
-        rows, cols = (np.arange(x.start, x.stop) for x in (region.rows, region.cols))
-    elif not trial.account.is_scattered:
-        # The lines that follow it where they cross the patch are the only ones worth simulating.
-        some_rows, some_cols = (spread(x, _PROBE_LINES) for x in patch.at)
-        rows = np.union1d(patch.rows, rows[trial.fits(rows, some_cols).mean(1) >= 1 - _MISSES])
-        cols = np.union1d(patch.cols, cols[trial.fits(some_rows, cols).mean(0) >= 1 - _MISSES])
     by_row, by_col = (np.zeros(size, int) for size in search.open.shape)
-    for down in np.split(rows, range(_BLOCK, len(rows), _BLOCK)):
-        for across in np.split(cols, range(_BLOCK, len(cols), _BLOCK)):
-            live = crossing(search.open, down, across)
-            closed = live & trial.fits(down, across) if live.any() else live
+    for rows, cols, is_sure in _blocks(trial, *_lines(trial, region)):
+        at = _index(rows, cols)
+        closed = live = search.open[at]
+        if not is_sure and live.any():
+            closed = live & trial.fits(rows, cols)
             if not trial.account.is_scattered:
                 closed = live & _by_majority(closed, live)
-            search.open[down[:, None], across] = live & ~closed
-            by_row[down] += closed.sum(axis=1)
-            by_col[across] += closed.sum(axis=0)
+        by_row[rows] += np.count_nonzero(closed, axis=1)
+        by_col[cols] += np.count_nonzero(closed, axis=0)
+        search.open[at] = live & ~closed
     count = int(by_row.sum())
     if trial.account.is_partial:
         inside = int(patch.window.suspect.sum())
-        lines = (range(x[0], x[-1] + 1) for x in patch.at)
-        return Reach(trial, inside, Place(*lines, search.open.shape), max(count - inside, 0))
+        down, across = (range(x[0], x[-1] + 1) for x in patch.at)
+        return Reach(trial, inside, Place(down, across, search.shape), max(count - inside, 0))
     return Reach(trial, count, _place(region, by_row, by_col))
+
+
+def _lines(trial: Trial, region: Region) -> tuple[Array, Array]:
+    """The rows and columns worth simulating: those that follow it where they cross the patch."""
+    if trial.account.predict is None:
+        rows, cols = (np.arange(x.start, x.stop) for x in (region.rows, region.cols))
+        return rows, cols
+    rows, cols = (np.flatnonzero(region.search.open.any(axis)) for axis in (1, 0))
+    if trial.account.is_scattered:
+        return rows, cols
+    patch = trial.patch
+    some_rows, some_cols = (spread(x, _PROBE_LINES) for x in patch.at)
+    down = np.concatenate([trial.fits(x, some_cols).mean(1) for x in _split(rows)])
+    across = np.concatenate([trial.fits(some_rows, x).mean(0) for x in _split(cols)])
+    return (
+        np.union1d(patch.rows, rows[down >= 1 - _MISSES]),
+        np.union1d(patch.cols, cols[across >= 1 - _MISSES]),
+    )
+
+
+def _blocks(trial: Trial, rows: Array, cols: Array) -> Iterator[tuple[Array, Array, bool]]:
+    """Blocks of these lines, and whether a lattice of their outputs has already confirmed each."""
+    fits = np.zeros((0, 0), bool)
+    if len(rows) * len(cols) > _BLOCK**2 and min(len(rows), len(cols)) >= _LATTICE:
+        down, across = (_split(x[_LATTICE // 2 :: _LATTICE]) for x in (rows, cols))
+        fits = np.block([[trial.fits(x, y) for y in across] for x in down])
+    step = _BLOCK // _LATTICE
+    for (i, some_rows), (j, some_cols) in product(*(enumerate(_split(x)) for x in (rows, cols))):
+        points = fits[i * step :, j * step :][:step, :step]
+        yield some_rows, some_cols, bool(points.size and points.all())
+
+
+def _split(lines: Array) -> list[Array]:
+    return np.split(lines, range(_BLOCK, len(lines), _BLOCK))
+
+
+def _index(rows: Array, cols: Array) -> tuple[Any, ...]:
+    """Slices where they will do, since they are many times faster."""
+    down, across = (slice(x[0], x[-1] + 1) if np.ptp(x) < len(x) else x for x in (rows, cols))
+    return (down, across) if slice in (type(down), type(across)) else np.ix_(rows, cols)
 
 
 def _by_majority(closed: Array, live: Array) -> Array:

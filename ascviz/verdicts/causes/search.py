@@ -8,9 +8,9 @@ from ...hardware import Array
 from ..evidence import Evidence
 from .memory import Memory
 
-# Work is counted in values passed over. It grows with the matmul, from a floor that takes a
-# fraction of a second.
-_LEAST_WORK, _PRODUCTS_A_VALUE = 40_000_000, 40
+# Work is counted in values passed over, each of which takes a few nanoseconds. It grows with the
+# matmul, from a floor that small ones seldom reach.
+_LEAST_WORK, _PRODUCTS_A_VALUE = 20_000_000, 50
 _BLOCK = 512
 
 
@@ -19,7 +19,7 @@ class Search:
 
     def __init__(self, evidence: Evidence) -> None:
         self.evidence, self.product = evidence, evidence.product
-        self.open = evidence.suspect.copy()
+        self.open, self.shape = evidence.suspect.copy(), evidence.product.shape
         self.work = max(_LEAST_WORK, self.open.size * self.product.k // _PRODUCTS_A_VALUE)
         self._of_b: dict[int, Memory] = {}
 

@@ -7,13 +7,14 @@ from itertools import product
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from ....hardware import FRACTAL, Array, align
+from ....hardware import FRACTAL, Array, align, ceil_div
 from ..memory import TILE_SIDES, Buffer, Memory, Reading, Walk, tile_starts
 from .fit import Fit, Pair
 
 # Values are clipped at this many times the median size, or outliers would make every peak.
 _CLIP = 5
-_PEAKS = 24
+# So many peaks are scored again, on so many values each.
+_PEAKS, _RESCORED = 24, 4096
 _FFT_BLOCK = 2**17
 # A pitch is looked for in this many runs of memory, of at most this length.
 _PITCH_RUNS, _PITCH_RUN_LENGTH = 32, 128
@@ -23,31 +24,36 @@ _BUFFER_VALUES, _BUFFER_RUN_LENGTH, _WIDEST_BUFFER = 256, 32, 256
 def starts(fit: Fit, side: int, windows: list[Array]) -> Iterator[list[Reading]]:
     """The right pitch from another address: flat memory correlated with each window of K, by FFT.
 
-    Memory is taken in blocks, those nearest to the right address first.
+    Memory is taken in blocks, the nearest first. Further on, only one window is looked for, and
+    only a peak that stands out is followed up.
     """
     memory, lines, pull = fit.sides[side].memory, fit.sides[side].lines, fit.pull(side)
-    limit = _limit(fit.own[side].values)
+    limit, total = _limit(fit.own[side].values), len(memory.flat)
     places = [memory.right.addresses(lines, ks) for ks in windows]
     reach = max(int(np.ptp(x)) for x in places) + 1
-    size = 1 << (min(max(2 * reach, _FFT_BLOCK), len(memory.flat) + 2 * reach) - 1).bit_length()
-    spectra = []
+    size = 1 << (min(max(2 * reach, _FFT_BLOCK), total + 2 * reach) - 1).bit_length()
+    if not fit.patch.search.affords(size * len(windows)):
+        return
+    templates = []
     for ks, addresses in zip(windows, places, strict=True):
         template = np.zeros(size, np.float32)
         template[addresses - addresses.min()] = _scaled(pull[:, ks], _limit(pull[:, ks]))
-        spectra.append(np.fft.rfft(template).conj())
+        templates.append((ks, int(addresses.min()), np.fft.rfft(template).conj()))
     step, here = size - reach, int(places[0].min())
-    for first in sorted(
-        range(-reach, len(memory.flat), step), key=lambda x: abs(x + step / 2 - here)
-    ):
-        if not fit.patch.search.affords(size * (1 + len(windows))):
+    middle = -reach if total + reach <= step else here - step // 2
+    firsts = range(middle - ceil_div(middle + reach, step) * step, total, step)
+    for first in sorted(firsts, key=lambda x: abs(x - middle)):
+        sought = templates if first == middle else templates[:2][-1:]
+        if not fit.patch.search.affords(size * (1 + len(sought))):
             return
         spectrum = np.fft.rfft(_scaled(memory.span(first, first + size), limit))
         found = []
-        for ks, addresses, other in zip(windows, places, spectra, strict=True):
-            peaks = _highest(np.fft.irfft(spectrum * other, size)[:step])
-            shifts = first + peaks - addresses.min()
-            moved = [replace(memory.right, start=memory.right.start + int(x)) for x in shifts if x]
-            found += _best(fit, side, pull, ks, moved)
+        for ks, address, other in sought:
+            scores = np.fft.irfft(spectrum * other, size)[:step]
+            if first == middle or _stands_out(scores[max(-first, 0) : total - first], total):
+                shifts = first + _highest(scores) - address
+                moved = [replace(memory.right, start=memory.right.start + int(x)) for x in shifts if x]
+                found += _best(fit, side, pull, ks, moved)
         yield found
 
 
@@ -85,7 +91,7 @@ def buffers(fit: Fit, side: int, windows: list[Array]) -> Iterator[list[Reading]
     scored: list[tuple[float, Buffer]] = []
     widths = [x for x in TILE_SIDES if x <= min(_WIDEST_BUFFER, 2 * memory.extent)]
     for origin, width in product(_origins(fit, side, runs)[-2:], widths):
-        if not fit.patch.search.affords(2 * len(others) * template.size):
+        if not fit.patch.search.affords(len(others) * template.size):
             break
         left, across = first - first % width, first % width + np.arange(template.shape[1])
         part, across = template[:, across < width].ravel(), across[across < width]
@@ -238,6 +244,7 @@ def _best(fit: Fit, side: int, pull: Array, ks: Array, readings: list[Reading]) 
     """The reading that fits a window best, now without clipping. It may fit only part of it."""
     if not readings:
         return []
+    ks = ks[: _RESCORED // len(pull)]
     own = fit.sides[side]
     values = np.nan_to_num(
         own.memory.read(np.stack([x.addresses(own.lines, ks) for x in readings]))
@@ -254,6 +261,11 @@ def _limit(values: Array) -> float:
 
 def _scaled(values: Array, limit: float) -> Array:
     return np.asarray(np.fmin(np.fmax(values / limit, -1), 1), np.float32)
+
+
+def _stands_out(scores: Array, tried: int) -> bool:
+    """Whether the highest score is more than the highest of so many random ones would be."""
+    return bool(len(scores) and scores.max() > np.sqrt(2 * np.log(tried)) * scores[::7].std())
 
 
 def _highest(scores: Array) -> Array:

@@ -123,6 +123,7 @@ class Fit:
 
     def weigh(self, pair: Pair, times: int = 1, may_add: bool = False) -> Change:
         """The stretches of K at which these terms fit better than the present ones."""
+        self.patch.search.affords(self.k * sum(self.residual.shape) // 2)
         a, b = self._factors(pair)
         (held_a, held_b), share = self.held, self.usable.mean()
         along = times * _dots(a.values, self.white @ b.values)

@@ -20,7 +20,7 @@ _MOST_CHANGES, _MOST_SEARCHES = 16, 12
 _MOST_PRODUCTS = 2**19
 _WIDEST_REACH = 2**18
 # A reading that gains this many nats is no accident, even if part of the error remains.
-_BEYOND_DOUBT = 60
+_BEYOND_DOUBT, _DOUBTFUL = 60, 12
 _MOST_OF_THE_ERROR, _ALL_OF_THE_ERROR = 0.6, 0.95
 # Fewer misread values than this can be matched somewhere in memory by luck.
 _LEAST_VALUES = 256
@@ -146,13 +146,13 @@ def _offer(fit: Fit, side: int, readings: list[Reading]) -> Change:
         return fit.weigh(pair, may_add=True)
 
     best = _best([weigh(x) for x in dict.fromkeys(readings)])
-    if not len(best.ks):
+    if not _DOUBTFUL < best.gain < _ALL_OF_THE_ERROR * fit.usable.sum() / 2:
         return best
     first = runs_of(best.ks)[0]
     last = fit.pairs[fit.source[max(first[0] - FRACTAL // 2, 0)]][side]
     loops = addresses.repeated_along_k(fit.sides[side].memory, best.pair[side], first, last)
     longer = [x for x in map(weigh, loops) if x.gain > 1.2 * best.gain]
-    if not longer and best.gain < _ALL_OF_THE_ERROR * fit.usable.sum() / 2:
+    if not longer:
         wrapped = addresses.wrapped(fit.sides[side].memory, best.pair[side])
         longer = [x for x in map(weigh, wrapped) if x.gain > 1.04 * best.gain]
     return _best(longer or [best])
@@ -194,7 +194,7 @@ def _account(patch: Patch, summed: Summed, bits: float) -> Account:
     def rivals() -> list[Account]:
         return [_account(patch, x, bits) for x in _tiled(patch, summed)]
 
-    return Account(partial(claims, summed, patch), summed.predict, bits, rivals=rivals)
+    return Account(partial(claims, summed, patch), summed.predict, bits, overruns=summed.overruns, rivals=rivals)
 
 
 def _tiled(patch: Patch, summed: Summed) -> Iterator[Summed]:

@@ -49,19 +49,29 @@ class Summed:
     def predict(self, window: Window) -> Array:
         search, product = self.search, self.search.product
         rows, cols = np.asarray(window.rows), np.asarray(window.cols)
-        sums = window.sums + (self.bias_times - 1) * product.bias_at(rows, cols)
+        bias, changed = product.bias_at(rows, cols), np.flatnonzero(self.times != 1)
+        sums = window.sums + (self.bias_times - 1) * bias
+        if not self.times.any():
+            sums[...], changed = self.bias_times * bias, changed[:0]
         a, first_b = search.memory_of_a, search.memory_of_b(self.index_of_b)
-        changed = np.flatnonzero(self.times != 1)
         for index, own in product.groups(rows):
-            b = search.memory_of_b(index)
             if len(changed):
-                left, right = product.a_rows(rows[own]), product.b_cols(cols, index)
-                sums[own] += left[:, changed] * (self.times[changed] - 1) @ right[changed]
+                ks = slice(changed[0], changed[-1] + 1)
+                left = product.read_a(product.a[rows[own], ks]) * (self.times[ks] - 1)
+                sums[own] += left @ product.read_b(product.b[index][ks].take(cols, axis=1))
+            b = search.memory_of_b(index)
             for terms in self.strays:
-                of_a, of_b = (
-                    x.addresses(y, terms.ks)
-                    for x, y in zip(terms.pair, (rows[own], cols), strict=True)
-                )
-                of_b += b.right.start - first_b.right.start
+                of_a = terms.pair[0].addresses(rows[own], terms.ks)
+                of_b = terms.pair[1].addresses(cols, terms.ks) + b.right.start - first_b.right.start
                 sums[own] += terms.times * a.read(of_a) @ b.read(of_b).T
         return product.finish(sums, rows, cols)
+
+    def overruns(self, rows: Array, cols: Array) -> Array:
+        """Where it reads past the end of A or B, and so sums values that are not known."""
+        memories = self.search.memory_of_a, self.search.memory_of_b(self.index_of_b)
+        past = [np.zeros(len(rows), bool), np.zeros(len(cols), bool)]
+        for terms in self.strays:
+            for side, lines in enumerate((rows, cols)):
+                addresses = terms.pair[side].addresses(lines, terms.ks[-1:])[:, 0]
+                past[side] |= addresses >= len(memories[side].flat)
+        return np.asarray(past[0][:, None] | past[1])
