@@ -8,5 +8,6 @@ belongs in C), `epilogues`, `factors` and `tables` (a function of the right valu
 
 from .explain import explain
 from .findings import ADVICE, CAUSES, Cause, Findings
+from .maps import Maps, Origin
 
-__all__ = ["ADVICE", "CAUSES", "Cause", "Findings", "explain"]
+__all__ = ["ADVICE", "CAUSES", "Cause", "Findings", "Maps", "Origin", "explain"]

@@ -185,7 +185,9 @@ def _gathered(
 ) -> Array:
     """Part of a matrix whose pieces, between `edges`, were each misread."""
     if way is None:
-        return to_float64(matrix[rows][:, cols] if len(rows) < len(cols) else matrix.take(cols, 1)[rows])
+        return to_float64(
+            matrix[rows][:, cols] if len(rows) < len(cols) else matrix.take(cols, 1)[rows]
+        )
     (r, top, height), (c, left, width) = map(_pieces, edges, (rows[:, None], cols))
     y, x = way(r, c, height, width)
     inside = (y < height) & (x < width)

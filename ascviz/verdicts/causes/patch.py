@@ -223,9 +223,7 @@ class Region:
         """Lines from all over the region."""
         live = self.search.open[self.rows.start : self.rows.stop, self.cols.start : self.cols.stop]
         rows, cols = np.flatnonzero(live.any(axis=1)), np.flatnonzero(live.any(axis=0))
-        rows, cols = (
-            x[np.linspace(0, len(x) - 1, min(side, len(x))).astype(int)] for x in (rows, cols)
-        )
+        rows, cols = evenly(rows, side), evenly(cols, side)
         return Patch(self.search, rows + self.rows.start, cols + self.cols.start)
 
     def _trimmed(self, rows: Array, cols: Array) -> Patch:
@@ -240,6 +238,11 @@ class Region:
         window = patch.window
         errors = (np.abs(window.actual - window.exact) / window.bound)[patch.open]
         return patch if np.median(errors) < _FAINT else None
+
+
+def evenly(lines: Array, count: int) -> Array:
+    """Up to `count` of these, evenly spaced."""
+    return lines[np.linspace(0, len(lines) - 1, min(count, len(lines))).astype(int)]
 
 
 def scaled_from(window: Window, product: Product) -> Array:

@@ -8,8 +8,7 @@ import numpy as np
 from ...hardware import FRACTAL, Array, align
 from .account import Account, finite, says
 from .patch import Patch
-from .terms import lost_terms, stretches_of_k
-from .terms.wording import paddings
+from .terms import lost_terms, paddings, stretches_of_k
 
 # Standard errors within which a measured share counts as 0 or as 1.
 _SIGMAS = 4

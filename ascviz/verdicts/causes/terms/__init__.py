@@ -4,7 +4,19 @@
 memory misread ones came from, `pursuit` alternates the two, and `wording` names the result.
 """
 
+from .fit import Fit
 from .pursuit import counted_terms, lost_terms, misread_terms, short_or_long
-from .wording import stretches_of_k
+from .views import address_of, k_map
+from .wording import paddings, stretches_of_k
 
-__all__ = ["counted_terms", "lost_terms", "misread_terms", "short_or_long", "stretches_of_k"]
+__all__ = [
+    "Fit",
+    "address_of",
+    "counted_terms",
+    "k_map",
+    "lost_terms",
+    "misread_terms",
+    "paddings",
+    "short_or_long",
+    "stretches_of_k",
+]

@@ -52,7 +52,9 @@ def starts(fit: Fit, side: int, windows: list[Array]) -> Iterator[list[Reading]]
             scores = np.fft.irfft(spectrum * other, size)[:step]
             if first == middle or _stands_out(scores[max(-first, 0) : total - first], total):
                 shifts = first + _highest(scores) - address
-                moved = [replace(memory.right, start=memory.right.start + int(x)) for x in shifts if x]
+                moved = [
+                    replace(memory.right, start=memory.right.start + int(x)) for x in shifts if x
+                ]
                 found += _best(fit, side, pull, ks, moved)
         yield found
 

@@ -194,7 +194,13 @@ def _account(patch: Patch, summed: Summed, bits: float) -> Account:
     def rivals() -> list[Account]:
         return [_account(patch, x, bits) for x in _tiled(patch, summed)]
 
-    return Account(partial(claims, summed, patch), summed.predict, bits, overruns=summed.overruns, rivals=rivals)
+    return Account(
+        partial(claims, summed, patch),
+        summed.predict,
+        bits,
+        overruns=summed.overruns,
+        rivals=rivals,
+    )
 
 
 def _tiled(patch: Patch, summed: Summed) -> Iterator[Summed]:
