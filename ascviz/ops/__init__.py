@@ -5,20 +5,27 @@ NumPy arrays in give NumPy out, and torch tensors give torch. Each operator also
 `.batch_consistency`, which take its own arguments.
 """
 
-from .collectives import all_reduce
+from .collectives import MAX_RANKS, AllReduce, Exchange, all_reduce
+from .cube import output_format, writing
 from .diagnosis import OperatorDiagnosis, custom
 from .estimates import reciprocal, rsqrt
-from .flash_attention import attention, attention_phases
+from .flash_attention import ATTENTION_RECIPES, attention, attention_phases
 from .matmuls import batch_matmul, grouped_matmul, linear
 from .norms import add_rms_norm, layer_norm, rms_norm
 from .operation import Context, Operation, Recipe
 from .operator import Operator
 from .quantized import quant_matmul, weight_quant_matmul
 from .reductions import reduce_sum, softmax
+from .rowwise import MAX_ROW_LENGTH
 from .studies import OperatorConsistency, OperatorStudy, OperatorVariance
 
 __all__ = [
+    "ATTENTION_RECIPES",
+    "MAX_RANKS",
+    "MAX_ROW_LENGTH",
+    "AllReduce",
     "Context",
+    "Exchange",
     "Operation",
     "Operator",
     "OperatorConsistency",
@@ -35,6 +42,7 @@ __all__ = [
     "grouped_matmul",
     "layer_norm",
     "linear",
+    "output_format",
     "quant_matmul",
     "reciprocal",
     "reduce_sum",
@@ -42,4 +50,5 @@ __all__ = [
     "rsqrt",
     "softmax",
     "weight_quant_matmul",
+    "writing",
 ]

@@ -51,6 +51,7 @@ class Linear(Operation):
     output: Format
     ranks: int
     exchange: Exchange
+    trans_b: bool = True
 
     @property
     def b(self) -> Matrix:
@@ -100,19 +101,16 @@ class Linear(Operation):
         return f"{said}, and {hccl_switch(level)}" if self.ranks > 1 else said
 
     def _whole(self, output: Format) -> Product:
-        return Product(self.x, self.b, self.bias, None if self.activation else output, trans_b=True)
+        written = None if self.activation else output
+        return Product(self.x, self.b, self.bias, written, 0, self.trans_b)
 
     def _shards(self, output: Format) -> Iterator[tuple[Product, int]]:
         """Each rank's product, and its first K index. Rank 0 has the bias."""
         x, b = np.asarray(self.x), np.asarray(self.b)
         for span in share(len(b), 1, self.ranks):
             part = slice(span.start, span.stop)
-            yield (
-                Product(
-                    x[:, part], b[part], None if span.start else self.bias, output, trans_b=True
-                ),
-                span.start,
-            )
+            bias = None if span.start else self.bias
+            yield Product(x[:, part], b[part], bias, output, 0, self.trans_b), span.start
 
 
 def _moved(total: Sum, start: int) -> Sum:
@@ -257,6 +255,7 @@ def linear(
     ranks: int = 1,
     algorithm: str = "ring",
     hccl_deterministic: bool | str = False,
+    trans_b: bool = True,
 ) -> Linear:
     """activation(x @ weight.T + bias), as `torch.nn.functional.linear` with a fused function.
 
@@ -269,6 +268,8 @@ def linear(
         out_dtype: By default x's type, or bfloat16 if x is narrower.
         ranks: Tensor parallelism. Each rank multiplies its share of `in` and rounds to the output
             type, and `av.ops.all_reduce` adds them with `algorithm` and `hccl_deterministic`.
+        trans_b: False if the device stores the weight as [in, out], as GPT-2 does. The built-in
+            matmul's choice of K order depends on it. `weight` is still [out, in].
 
     Example:
         >>> linear(np.float16([[1, -2]]), np.float16([[3, 1], [1, 1]]), activation="relu")
@@ -284,7 +285,7 @@ def linear(
     if ranks > 1 and isinstance(rows, MXArray):
         raise AscvizError("MX operands cannot be shared out. Leave ", Argument("ranks"), " out.")
     exchange = Exchange.of(algorithm, hccl_deterministic)
-    return Linear(rows, lead, matrix, starts, function, output, ranks, exchange)
+    return Linear(rows, lead, matrix, starts, function, output, ranks, exchange, bool(trans_b))
 
 
 @Operator

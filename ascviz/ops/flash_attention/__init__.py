@@ -3,5 +3,6 @@
 from .arguments import AttentionArguments
 from .operation import Attention, attention
 from .phases import attention_phases
+from .plans import RECIPES as ATTENTION_RECIPES
 
-__all__ = ["Attention", "AttentionArguments", "attention", "attention_phases"]
+__all__ = ["ATTENTION_RECIPES", "Attention", "AttentionArguments", "attention", "attention_phases"]

@@ -3,7 +3,7 @@
 from .bench import STANDARDS
 from .grid import INPUTS
 from .points import SOURCES, Point
-from .quantizing import SCALINGS, Quantized, quantize
+from .quantizing import SCALINGS, Quantized, quantize, quantize_side
 from .study import sweep
 from .table import (
     Standard,
@@ -32,5 +32,6 @@ __all__ = [
     "cost_text",
     "meets",
     "quantize",
+    "quantize_side",
     "sweep",
 ]

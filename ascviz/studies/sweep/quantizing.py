@@ -84,7 +84,9 @@ def quantize(a: object, b: object, dtype: FormatLike, scaling: str = "channel") 
     """
     (left, right), format = check_matrices(a, b), get_format(dtype)
     check_choice("scaling", scaling, SCALINGS)
-    return Quantized(_side(left, format, scaling, 1), _side(right, format, scaling, 0))
+    return Quantized(
+        quantize_side(left, format, scaling, 1), quantize_side(right, format, scaling, 0)
+    )
 
 
 def is_scaled(format: Format) -> bool:
@@ -103,7 +105,8 @@ def check_matrices(a: object, b: object) -> tuple[Matrix, Matrix]:
     return left, right
 
 
-def _side(matrix: Matrix, format: Format, scaling: str, k_axis: int) -> Side:
+def quantize_side(matrix: Matrix, format: Format, scaling: str, k_axis: int) -> Side:
+    """One operand of `quantize`, unchecked."""
     own = format_of(matrix)
     if own == format:
         return Side(matrix)
