@@ -19,22 +19,22 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from ..errors import AscvizError
 from .host import EXACT, MOVES, STEADY
-from .modules import Modules
+from .modules import Modules, Observer
 from .products import PRODUCTS, Products
 from .simulator import SIMULATED, Simulator
 
 LayerFunction = Callable[[str, Tensor, Tensor, Tensor | None], Tensor]
 
 _undispatched = torch._C._DisableTorchDispatch
+_CPU_KERNELS = torch.DispatchKey.CPU, torch.DispatchKey.CompositeExplicitAutograd
+_INDICES = torch.bool, torch.int32, torch.int64
 _GRADIENTS = (Tensor.backward, torch.autograd.backward, torch.autograd.grad)
 # Host functions that are common, and take the same arguments from Python as from the dispatcher.
 _COMMON = ("pow", "rsqrt", "silu", "gelu", "tanh", "sigmoid", "exp", "sin", "cos")
 
 
 @contextmanager
-def intercepted(
-    simulator: Simulator, on_output: Callable[[str, Any], None] | None = None
-) -> Iterator[None]:
+def intercepted(simulator: Simulator, on_output: Observer | None = None) -> Iterator[None]:
     """Simulate this thread's operators. `on_output` gets each module's name and output."""
 
     def unsimulated(name: str, output: Any) -> None:
@@ -42,7 +42,8 @@ def intercepted(
             on_output(name, output)  # type: ignore[misc]
 
     with ExitStack() as undo:
-        undo.enter_context(simulator.modules.followed(unsimulated if on_output else None))
+        on_input = _check_inputs if torch.is_grad_enabled() else None
+        undo.enter_context(simulator.modules.followed(on_input, unsimulated if on_output else None))
         # The host's share then has no threads to vary with, and none that spin beside ours.
         undo.callback(torch.set_num_threads, torch.get_num_threads())
         torch.set_num_threads(1)
@@ -92,7 +93,12 @@ class _Dispatcher(TorchDispatchMode):  # type: ignore[misc]
             return result if name == plain else args[0].copy_(result)
         if (result := self._in_parts(func, args, kwargs)) is not NotImplemented:
             return result
-        host[plain] += 1
+        if any(isinstance(x, Tensor) and x.dtype not in _INDICES for x in args):
+            host[plain] += 1
+        if func.namespace != "aten" and any(map(func.has_kernel_for_dispatch_key, _CPU_KERNELS)):
+            # A library's own operator may well call PyTorch's matmuls.
+            with self:
+                return func.redispatch(torch.DispatchKeySet(_CPU_KERNELS[0]), *args, **kwargs)
         return func(*args, **kwargs)
 
     def _in_parts(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
@@ -147,6 +153,11 @@ class _Shortcuts(TorchFunctionMode):  # type: ignore[misc]
         if counted:
             self._host[counted] += 1
         return result
+
+
+def _check_inputs(name: str, args: tuple[Any, ...]) -> None:
+    if any(type(x) is Tensor and x.requires_grad and x.is_leaf and x._base is None for x in args):
+        _refuse_gradients()
 
 
 def _refuse_gradients(*args: Any, **kwargs: Any) -> NoReturn:

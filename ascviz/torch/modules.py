@@ -16,6 +16,9 @@ from torch.nn.modules.module import (
 
 from ..errors import AscvizError
 
+# Takes a module's name and a value.
+Observer = Callable[[str, Any], None]
+
 _this_thread = threading.local()
 
 
@@ -64,8 +67,13 @@ class Modules:
         return next((x for x in owners if not current or x.startswith(f"{current}.")), current)
 
     @contextmanager
-    def followed(self, on_output: Callable[[str, Any], None] | None = None) -> Iterator[None]:
-        """Follow this thread's calls, with the model in eval mode. All is put back afterwards."""
+    def followed(
+        self, on_input: Observer | None = None, on_output: Observer | None = None
+    ) -> Iterator[None]:
+        """Follow this thread's calls, with the model in eval mode. All is put back afterwards.
+
+        `on_input` gets the arguments of each outermost call, and `on_output` every module's output.
+        """
         if getattr(_this_thread, "modules", None) is not None:
             raise AscvizError("This is already inside av.torch.simulate. End that block first.")
         stack, names = self._stack, self._names
@@ -83,6 +91,8 @@ class Modules:
                 name = stack[-1]
             elif name is None and next(module.parameters(), None) is None:
                 name = ""
+            if on_input and name is not None and not stack:
+                on_input(name, args)
             stack.append(name)
             self.is_elsewhere = name is None
 

@@ -31,7 +31,8 @@ class Simulation(Result):
     Attributes:
         model: The name of the model's class.
         calls: How often each (module, operator) was simulated.
-        host: How often each of PyTorch's operators ran on the host. Views and copies are left out.
+        host: How often each of PyTorch's operators ran on the host. Views, copies and most
+            work on indices are left out.
         formats: For each layer that multiplied by a weight, its format, or None for its own type.
         changes: For each departure from the settings, the modules that it applies to.
     """

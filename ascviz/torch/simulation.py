@@ -67,8 +67,8 @@ def simulate(
     report = simulator.report
     if report.calls and (idle := simulator.idle_patterns()):
         _warn(f"formats= did nothing for {first_few(idle)}: no such module multiplied by a weight.")
-    elif not report.calls and report.host:
-        _warn("Nothing was simulated: there was no float matmul, attention, norm, softmax or sum.")
+    elif not report.calls:
+        _warn("Nothing was simulated: the model ran no matmul, attention, norm, softmax or sum.")
 
 
 def _warn(text: str) -> None:

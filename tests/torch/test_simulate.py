@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import ascviz as av
+import ascviz.torch
 
 torch = pytest.importorskip("torch")
 nn, F, simulate = torch.nn, torch.nn.functional, av.torch.simulate
@@ -46,7 +47,7 @@ def run(model, *inputs, **settings):
 
 
 def relative(actual, expected):
-    return float((actual.double() - expected.double()).norm() / expected.double().norm())
+    return ((actual.double() - expected).norm() / expected.norm()).item()
 
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16, torch.float32])
@@ -71,7 +72,7 @@ def _into(w, x):
 
 def _scripted():
     with warnings.catch_warnings(action="ignore"):
-        return torch.jit.CompilationUnit("def f(w, x):\n    return x @ w.t()").f
+        return torch.jit.CompilationUnit("def f(w, x):\n    return x @ w.t()\n").f
 
 
 @pytest.mark.parametrize(
@@ -110,7 +111,7 @@ def test_every_spelling_of_a_product_is_simulated(product):
         lambda x: x.sum(),
         lambda x: x.sum((0, -1), keepdim=True),
         lambda x: torch.sum(x, axis=1),
-        lambda x: x.mean(1, dtype=torch.float16),
+        lambda x: x.half().mean(1, dtype=torch.float32),
         lambda x: x.softmax(0),
         lambda x: F.softmax(x, dim=1, dtype=torch.float16),
         lambda x: F.layer_norm(x, (5, 8)),
@@ -123,7 +124,9 @@ def test_every_spelling_of_a_product_is_simulated(product):
         lambda x: F.scaled_dot_product_attention(x, x[:, :2], x[:, :2], is_causal=True),
         lambda x: F.scaled_dot_product_attention(x, x, x, x[..., :5], scale=0.1),
         lambda x: F.scaled_dot_product_attention(x[:, None, None], x, x, x[0, :, :5] < 1),
-        lambda x: F.scaled_dot_product_attention(x[None], x[None, :1], x[None, :1], enable_gqa=True),
+        lambda x: F.scaled_dot_product_attention(
+            x[None], x[None, :1], x[None, :1], enable_gqa=True
+        ),
     ],
 )
 def test_operators_keep_pytorchs_meaning(function):
@@ -142,7 +145,9 @@ def test_a_float16_mean_does_not_overflow():
     ("build", "call", "operators"),
     [
         (
-            lambda: nn.TransformerEncoder(nn.TransformerEncoderLayer(32, 4, 64, batch_first=True), 2),
+            lambda: nn.TransformerEncoder(
+                nn.TransformerEncoderLayer(32, 4, 64, batch_first=True), 2
+            ),
             lambda model, x: model(x, src_key_padding_mask=torch.zeros(2, 6, dtype=bool)),
             {"linear": 8, "attention": 2, "layer_norm": 4},
         ),
@@ -188,7 +193,9 @@ def test_forward_called_directly_is_simulated_and_another_model_is_not():
 
 
 def test_everything_is_put_back_after_an_exception():
-    model = nn.Sequential(nn.Linear(8, 8), nn.BatchNorm1d(8), nn.Dropout(), Function(lambda x: 1 / 0))
+    model = nn.Sequential(
+        nn.Linear(8, 8), nn.BatchNorm1d(8), nn.Dropout(), Function(lambda x: 1 / 0)
+    )
     model[2].eval()
     before, threads = copy.deepcopy(model.state_dict()), torch.get_num_threads()
     torch.set_num_threads(2)
@@ -248,6 +255,7 @@ def test_no_run_is_silently_unsimulated():
         errors.append(caught)
 
     with simulate(model):
+        model(normal(1, 256))
         thread = threading.Thread(target=call)
         thread.start()
         thread.join()
