@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import ascviz as av
-from ascviz.dump import dump_text
+from ascviz.dump import dump_text, stitch
 from ascviz.schedule import build_schedule
 
 
@@ -50,7 +50,7 @@ def test_other_kernels(rng, dtype, settings, options):
     tiling = av.plan(40, 56, 300, dtype=dtype, base_k=64, **settings)
     bias = av.cast(9 * rng.normal(size=56), tiling.out_dtype) if tiling.is_bias else None
     dump = av.device.run(a, b, tiling, bias, seed=0, dump=True, k_steps="all", **options).dump
-    result = av.diagnose(a, b, dump, tiling, bias)
+    result = av.diagnose(a, b, dump, tiling, bias, partial="dump_size" in options)
     assert (result.verdict, result.stage, len(result.stages)) == ("rounding", None, len(dump))
 
 
@@ -129,7 +129,7 @@ def test_a_sum_that_stops_one_step_early_is_traced_to_l0c(operands, tiling):
     dump = av.device.run(a * (np.arange(200) < 192), b, tiling, dump=["L0C", "GM"]).dump
     result = av.diagnose(a, b, dump, tiling)
     assert (result.cause, result.stage) == ("k-tail", "L0C")
-    assert av.diagnose(a, b, dump.select(position="L0C"), tiling).verdict == "inconclusive"
+    assert av.diagnose(a, b, dump.select(position="L0C"), tiling).cause == "k-tail"
 
 
 def test_a_short_block_may_keep_the_strides_of_a_full_one(operands, tiling):
@@ -157,13 +157,33 @@ def test_tiles_in_ub_are_placed_by_the_tiling_and_not_by_address(operands, tilin
     ]
     result = av.diagnose(*operands, av.Dump(records), tiling)
     assert np.argwhere(result.suspect).tolist() == [[0, 0]]
-    with pytest.raises(av.AscvizError, match="tiling if C is in UB tiles"):
+    with pytest.raises(av.AscvizError, match="tiling if the records hold tiles"):
         av.diagnose(*operands, av.Dump(records))
 
 
 def test_the_summary_says_when_little_was_seen(operands):
     start = av.Record(av.matmul(*operands).ravel()[:32], position="GM")
-    assert "Only 32 of 6,336 outputs are present" in av.diagnose(*operands, start).summary
+    result, asked = av.diagnose(*operands, start), av.diagnose(*operands, start, partial=True)
+    assert (result.outcome, asked.outcome) == ("inconclusive", "pass")
+    assert all("32 of 6,336 outputs are present" in x.summary for x in (result, asked))
+
+
+@pytest.mark.parametrize("cause", [None, "k-tail", "tile-copy", "absent"])
+def test_a_log_of_tiles_gets_the_verdict_of_its_stitched_array(rng, cause):
+    a, b = (av.cast(rng.normal(size=shape), "float16") for shape in ((64, 256), (256, 96)))
+    tiling = av.plan(64, 96, 256, cores=4, base_m=32, base_n=48, base_k=64)
+    records = list(av.device.run(a, b, tiling, dump="L0C").dump)
+    short = av.device.run(a * (np.arange(256) < 192), b, tiling, dump="L0C").dump
+    last = {"k-tail": short[3], "tile-copy": replace(records[3], values=records[0].values)}
+    records[3:] = [] if cause == "absent" else [last.get(cause, records[3])]
+    log = av.parse_dump(dump_text(av.Dump(records)))
+    for actual in (log, stitch(log, tiling)):
+        result = av.diagnose(a, b, actual, tiling)
+        if cause == "absent":
+            assert result.verdict == "inconclusive"
+        else:
+            assert (bool(result), result.cause) == (cause is None, cause)
+            assert result.cores == ((records[3].core,) if cause else ())
 
 
 def test_ranks_are_not_mixed(operands):

@@ -14,6 +14,9 @@ from ..matmuls import BatchMatmul, GroupedMatmul, Linear
 from ..operation import Context
 from ..quantized import QuantMatmul, WeightQuantMatmul
 
+# The share of the outputs that two atomic adds move, and so the least that allowing them excuses.
+_EXCUSED = 0.25
+
 
 def _settings(output: Format, context: Context, partial: bool) -> dict[str, Any]:
     kernel = replace(context.kernel, out_dtype=output_format(context.kernel, output))
@@ -25,13 +28,20 @@ def _unfolded(x: Matrix, lead: tuple[int, ...]) -> Matrix:
 
 
 def _kindest(readings: Iterable[Diagnosis]) -> Diagnosis:
-    """Of the verdicts under each legitimate recipe, the first pass or else the fewest suspects."""
-    failed = []
+    """Of the verdicts under each legitimate recipe, the one whose recipe fits best."""
+    others = []
     for diagnosis in readings:
-        if diagnosis:
+        if diagnosis and not diagnosis.assumed:
             return diagnosis
-        failed.append(diagnosis)
-    return min(failed, key=lambda x: (x.cause == "unknown", np.count_nonzero(x.suspect)))
+        others.append(diagnosis)
+
+    def misfit(diagnosis: Diagnosis) -> tuple[bool, float]:
+        # Under the wrong recipe, the other one's roundings look like atomic adds.
+        excused = _EXCUSED * diagnosis.due if diagnosis.assumed else 0
+        count = np.count_nonzero(diagnosis.suspect) + excused
+        return count > _EXCUSED * diagnosis.due and diagnosis.cause == "unknown", count
+
+    return min(others, key=misfit)
 
 
 @judge.register

@@ -107,19 +107,25 @@ def stated_account(product: Product, cells: Stored, setup: Setup) -> Account:
 
 def has_cells(product: Product, cells: Stored) -> bool:
     due = product.b_of_row >= 0
-    return bool(due.any() and (cells.absent is None or not cells.absent.all(axis=1)[due].all()))
+    return bool(due.any() and (cells.absent is None or not cells.absent[due].all()))
 
 
 def fitted(account: Account) -> Account:
     """The account with each allowance that the suspects call for and the output bears out."""
-    allowances = _hf32_mode, _alike_errors, _truncation, _narrow_sum, _truncating_adder
+    allowances = _alike_errors, _truncation, _narrow_sum, _truncating_adder
     for allowance in allowances:
         if account.has_suspects:
             account = allowance(account)
     return account
 
 
-def unwidened(account: Account) -> Account:
+def as_meant(account: Account) -> Account:
+    """The stated account, in the output's true type and the chip's own kind of HF32."""
+    account = _unwidened(account)
+    return _hf32_mode(account) if account.has_suspects else account
+
+
+def _unwidened(account: Account) -> Account:
     """Users often widen an output before they look at it."""
     evidence, setup = account.basis, account.setup
     if not account.has_suspects or not (half := _widened_from(account.sample)):

@@ -68,6 +68,7 @@ class Diagnosis(Verdict):
         row_atol: An atol for each row, which broadcasts against the output.
         present, due: How many outputs were there to judge, and how many should be.
         stages: For a dump, the records checked, from L1 to GM.
+        assumed: The rounding that was allowed for, though the kernel does not state it.
         notes: What else the reader should know.
         taken: For a folder, how its files were read.
         evidence: The operands, the output and the suspects, with batches stacked in rows.
@@ -81,6 +82,7 @@ class Diagnosis(Verdict):
     row_atol: Array
     present: int
     due: int
+    assumed: tuple[str, ...]
     notes: tuple[str, ...]
     evidence: Evidence
     setup: Setup
@@ -198,6 +200,7 @@ class Diagnosis(Verdict):
         names = (
             *("verdict", "outcome", "cause", "detail", "summary", "tolerance", "present", "due"),
             *("cores", "tiles", "explanations", "order", "orders", "stage", "stages", "notes"),
+            "assumed",
             "taken",
         )
         return head | {name: plain(getattr(self, name)) for name in names}

@@ -36,6 +36,7 @@ def examine(
         row_atols(scan).reshape(shape if is_column else (*shape[:-1], 1)),
         scan.present,
         scan.due,
+        ruling.account.assumed,
         (*ruling.notes, *_notes(ruling), *setup.notes, *setup.launch.notes),
         replace(scan.evidence, suspect=ruling.suspect),
         setup,

@@ -16,7 +16,7 @@ from ..evidence import Evidence, Rounding, spread
 from .sample import RUN, VARIED, Sample
 from .setup import NarrowSum, Setup
 
-_ORDERS = 4
+_ORDERS, _MANY_ORDERS = 4, 12
 # How much larger than simulated the errors may be: always, and by chance in one output.
 _LARGER, _CHANCE = 1.15, 3.0
 # A row, column or cell is spared if it has under a third of its due errors, and nine are due.
@@ -29,7 +29,7 @@ _REPRODUCED = 0.9
 _GROSS = 0.25
 # Results this far under their size come from a cancellation, which leaves trailing zeros.
 _CANCELLED = 1 / 16
-_EVEN_SHARE, _LEAST_CANCELLED = 0.8, 32
+_EVEN_SHARE, _LEAST_CANCELLED = 0.75, 48
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,16 @@ def allowed_sum(sample: Sample, ways: list[NarrowSum]) -> NarrowSum | None:
     calm = sample.usable & (sample.per_cell(gross) == 0)
     if not (calm & window.suspect).any():
         return None
+    if sample.variety(calm) < VARIED:
+        return next((way for way in ways if gives(sample, [way], calm)), None)
     return next((way for way in ways if _resembles(sample, way, calm)), None)
+
+
+def gives(sample: Sample, ways: list[NarrowSum], marks: Array) -> bool:
+    """Whether some order of arrival gives each marked output. Few values have no statistics."""
+    outputs = [values for way in ways for values in sample.outputs(way, _MANY_ORDERS)]
+    same = [sample.evidence.output.excess(sample.window.seen, x) == 0 for x in outputs]
+    return bool(same) and bool(np.array(same)[:, marks].any(axis=0).all())
 
 
 def never_rounds(sample: Sample, ways: list[NarrowSum]) -> bool:
@@ -111,18 +120,12 @@ def reproducing_sum(wide: Sample, setup: Setup) -> Match | None:
 def resembling_sum(sample: Sample, setup: Setup) -> Match | None:
     """Narrow adds in an unknown order, known by the trailing zeros that they leave."""
     evidence, window = sample.evidence, sample.window
-    if evidence.format not in HALVES or sample.product.epilogue.activation:
-        return None
-    values = window.seen.values
-    cancelled = sample.usable & (values != 0) & (np.abs(values) < _CANCELLED * window.size)
-    is_even = (values / ulp(values, evidence.format))[cancelled] % 2 == 0
-    if sample.variety(cancelled) < _LEAST_CANCELLED or is_even.mean() < _EVEN_SHARE:
+    if evidence.format not in HALVES or not _even_share(sample, window.actual) >= _EVEN_SHARE:
         return None
     ways = (way for way in _every_way(evidence, setup) if way.atomic and way.length > 1)
     ways = (way for way in ways if way.format == evidence.format)
     way = next((way for way in ways if _resembles(sample, way, sample.usable)), None)
-    allowed = setup.narrow_sums(evidence.format)
-    if way is None or (allowed and allowed[-1].length <= way.length):
+    if way is None or setup.allows(way, evidence.format):
         return None
     return Match(way, sample.variety(sample.usable), bit_for_bit=False)
 
@@ -148,11 +151,17 @@ def _resembles(sample: Sample, way: NarrowSum, calm: Array) -> bool:
     outputs = sample.outputs(way, _ORDERS)
     seen, simulated = errors(window.actual), [errors(x) for x in outputs]
     leeway = _LARGER + _CHANCE / math.sqrt(sample.variety(calm))
-    if np.linalg.norm(seen) > leeway * max(np.linalg.norm(x) for x in simulated):
+    ratio = np.linalg.norm(seen) / max(np.linalg.norm(x) for x in simulated)
+    # An accumulator has one size of error. Atomic adds have one for each count of slices.
+    if not ratio <= leeway or (not way.atomic and ratio < 1 / leeway**2):
+        return False
+    if _even_share(sample, outputs[0]) - _even_share(sample, window.actual) > _EVEN_SHARE - 0.5:
         return False
     suspects = window.suspect & calm
     excesses = np.array([_excess(sample, values) for values in outputs])
     if (excesses > 0).any(axis=0)[suspects].mean() < 0.5:
+        return False
+    if _spares(sample, calm & (window.excess > 0), calm & (excesses > 0)):
         return False
     moved = calm & (excesses > window.margin)
     if _spares(sample, suspects, moved):
@@ -168,6 +177,19 @@ def _resembles(sample: Sample, way: NarrowSum, calm: Array) -> bool:
     return True
 
 
+def _even_share(sample: Sample, outputs: Array) -> float:
+    """The share of the cancelled results whose last bit is 0. NaN if there are too few.
+
+    It is a half unless the last add was of two rounded values. Any later step erases that mark.
+    """
+    window, epilogue = sample.window, sample.product.epilogue
+    cancelled = sample.usable & (outputs != 0) & (np.abs(outputs) < _CANCELLED * window.size)
+    has_steps = any(x is not None and x is not False for x in vars(epilogue).values())
+    if has_steps or sample.variety(cancelled) < _LEAST_CANCELLED:
+        return math.nan
+    return float(np.mean((outputs / ulp(outputs, sample.evidence.format))[cancelled] % 2 == 0))
+
+
 def _lean(errors: Array) -> float:
     """0 for errors of either sign alike, and 1 for those of one sign."""
     return float(abs(np.sign(errors).sum()) / max(len(errors), 1))
@@ -179,12 +201,12 @@ def _excess(sample: Sample, values: Array) -> Array:
     return sample.evidence.output.excess(replace(window.seen, values=values), window.exact)
 
 
-def _spares(sample: Sample, suspects: Array, moved: Array) -> bool:
+def _spares(sample: Sample, seen: Array, moved: Array) -> bool:
     """Whether parts of C lack the errors that every order would leave there."""
     totals = (np.sum, lambda x: x.sum(axis=0), lambda x: x.sum(axis=1), sample.per_cell)
     for total in totals:
         due = np.min([total(each) for each in moved], axis=0)
-        spared = (total(suspects) < _SPARED * due) & (due >= _DUE)
+        spared = (total(seen) < _SPARED * due) & (due >= _DUE)
         if np.count_nonzero(spared) > _MOST_SPARED * np.count_nonzero(due >= _DUE):
             return True
     return False

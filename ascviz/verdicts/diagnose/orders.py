@@ -179,7 +179,7 @@ def _tried(sample: Sample, setup: Setup, candidates: Iterator[_Candidate]) -> li
 def _stands_out(sample: Sample, orders: list[Order], typical: int) -> bool:
     """Whether the best order misses far fewer outputs than an ordinary one, beyond chance."""
     if len(orders) < 2:
-        return orders[0].matched == 1 and np.count_nonzero(sample.window.excess) >= _TELLING
+        return bool(orders[0].matched == 1 and np.count_nonzero(sample.window.excess) >= _TELLING)
     best, usual = ((1 - orders[i].matched) * orders[i].sampled for i in (0, typical))
     return bool(usual - best > 2 * np.sqrt(usual + best) and best < 0.75 * usual)
 

@@ -12,7 +12,7 @@ from ...progress import track
 from ...sim import Fixpipe
 from ..compare import Stored, stored
 from ..evidence import Epilogue, Product
-from .account import fitted, has_cells, stated_account
+from .account import as_meant, fitted, has_cells, stated_account
 from .diagnosis import Stage
 from .setup import Setup
 from .sites import Finder, Site
@@ -159,6 +159,6 @@ def _tile(product: Product, setup: Setup, site: Site) -> tuple[Product, Setup]:
 def _check_sums(product: Product, setup: Setup, record: Record, index: int, site: Site) -> Checked:
     cells, (tile, own) = _folded(record, site), _tile(product, setup, site)
     account = stated_account(tile, cells, own)
-    scan = (fitted(account) if has_cells(tile, cells) else account).scan
+    scan = (fitted(as_meant(account)) if has_cells(tile, cells) else account).scan
     stage = _stage(record, index, site, scan.suspects, scan.present)
     return Checked(stage, site, cells, scan.evidence.suspect)

@@ -79,8 +79,9 @@ class Sample:
         return np.asarray(np.isfinite(window.actual - window.exact) & (window.size > 0))
 
     def variety(self, marks: Array) -> int:
-        """How many of the marked outputs differ. Equal ones are one piece of evidence."""
-        return len(np.unique(self.window.sums[marks]))
+        """How many of the marked products differ. Equal ones are one piece of evidence."""
+        bare = self.window.sums - self.product.bias_at(ALL, ALL)
+        return len(np.unique(bare[marks].astype(FLOAT32.dtype)))
 
     def per_cell(self, values: Array) -> Array:
         """For each output, the sum of the values in its cell."""

@@ -99,6 +99,8 @@ class Setup:
         adder, arch, k = launch.adder, launch.chip.arch, launch.k
         # An output that should be wide, and only fits a narrow type, was not summed in it.
         is_written = self.out_dtype in (None, out) and out in HALVES
+        # Integer sums reach a float type before they are added only through Fixpipe.
+        is_written &= not launch.dtype.is_integer or launch.kernel.fixpipe is not None
         most = self.slices if self.slices and out.bits < 32 else 1
         if self.slices is None and is_written and (out.name in arch.atomics or not self.chip_known):
             chips = [launch.chip] if self.chip_known else CHIPS.values()
@@ -111,6 +113,13 @@ class Setup:
         elif may_be_half and is_written and out.name == launch.dtype.name == "float16":
             sums.append(NarrowSum(out, adder.group, False))
         return sorted(sums, key=lambda each: -each.length)
+
+    def allows(self, way: NarrowSum, out: Format) -> bool:
+        """Whether this kernel can sum so, or in the same way with more roundings."""
+        return any(
+            (each.format, each.atomic) == (way.format, way.atomic) and each.length <= way.length
+            for each in self.narrow_sums(out)
+        )
 
 
 def drift_of(adder: Adder, k: int) -> float:

@@ -123,7 +123,8 @@ def followed(sample: Sample, variants: Iterable[Variant], ways: list[NarrowSum])
         return None
 
     def in_bounds(values: Array) -> Array:
-        return np.nan_to_num((values - window.exact) / scale, posinf=0, neginf=0)[distinct]
+        errors: Array = np.nan_to_num((values - window.exact) / scale, posinf=0, neginf=0)
+        return np.asarray(errors[distinct])
 
     seen = in_bounds(window.actual)
     trends = np.stack([in_bounds(2 * window.exact), 1 / scale[distinct]], axis=1)

@@ -9,7 +9,7 @@ import numpy as np
 
 from ...dump import Dump, Record
 from ...errors import AscvizError, check_flag
-from ...hardware import Array, as_array, as_stacks, get_format
+from ...hardware import Array, MXArray, as_array, as_stacks, get_format
 from ...origin import recorded
 from ...sim import check_kernel, check_shape, input_format
 from ..compare import Stored, stored
@@ -113,12 +113,12 @@ def diagnose_product(
         row_scale: One value, or M.
         ranks: How many shares of K are rounded to the output type, and added in it.
     """
-    left, right, _, _ = as_stacks(a, b if len(np.shape(b)) < 3 else as_array(b, "b")[0])
-    lead, (k, n) = np.shape(a)[:-1], right.shape
-    dtype = input_format(left, right)
+    left, right = (x if isinstance(x, MXArray) else as_array(x, "An operand") for x in (a, b))
+    stack = as_values(right) if len(right.shape) == 3 else as_values(right)[None]
+    as_stacks(left, stack[0])
+    dtype, lead, (k, n) = input_format(left, right), left.shape[:-1], stack.shape[1:]
     _check_size(math.prod(lead), n, k)
     rows = as_values(left).reshape(-1, k)
-    stack = as_values(right)[None] if len(np.shape(b)) < 3 else as_array(b, "b")
     owners = np.zeros(len(rows), int) if b_of_row is None else np.asarray(b_of_row).ravel()
     if len(owners) != len(rows) or owners.max() >= len(stack):
         raise AscvizError(

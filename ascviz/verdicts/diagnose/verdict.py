@@ -10,8 +10,8 @@ from ...wording import counted, first_few
 from ..causes import ADVICE, Cause, explain
 from ..compare import Stored
 from ..evidence import ALL, FLOAT32, Product, Rounding, Window
-from .account import Account, fitted, has_cells, stated_account, unwidened
-from .narrow import Match, reproducing_sum, resembling_sum, with_narrow_sum
+from .account import Account, as_meant, fitted, has_cells, stated_account
+from .narrow import Match, gives, never_rounds, reproducing_sum, resembling_sum, with_narrow_sum
 from .orders import leans_inward, most_drift
 from .sample import VARIED
 from .scan import gathered
@@ -22,10 +22,14 @@ from .slight import Variant, followed, is_gross, narrowings, reproducing, slips,
 _ENOUGH = 0.9
 # So few outputs, this little past the bound, may be its tail.
 _FEW, _MARGINAL = 2, 1.25
-# Fewer outputs than this cannot show how often their sums were rounded.
+# Fewer different outputs than this cannot show how often their sums were rounded.
 _LEAST_OUTPUTS = 32
 # An output is lost in the rounding if it is off by this share of itself, and still not suspect.
 _LOST, _MOST_LOST = 0.7, 0.8
+_TOO_FEW = (
+    "atomic adds or a half accumulator could give these errors, and too few outputs differ to "
+    "tell; name the chip and split_k, or use more and random values"
+)
 _ADVICE = ADVICE | {
     "narrow-accumulator": (
         "Keep the sum in L0C over all of K, or in a float32 buffer, and convert it once. If atomic "
@@ -51,12 +55,12 @@ def judge(product: Product, cells: Stored, setup: Setup) -> Ruling:
     stated = stated_account(product, cells, setup)
     if not has_cells(product, cells):
         return _ruled("inconclusive", "every cell of the output is absent", stated)
-    stated = unwidened(stated)
+    stated = as_meant(stated)
     account = fitted(stated)
     if ruling := _mistakable_fault(stated, account):
         return ruling
     if match := _narrow_match(stated, account):
-        if match.way not in setup.narrow_sums(match.way.format):
+        if not setup.allows(match.way, stated.basis.format):
             return _narrow_accumulator(stated, match)
         if account.scan.suspects:
             account = account.with_sum(match.way)
@@ -101,7 +105,7 @@ def _narrow_match(stated: Account, account: Account) -> Match | None:
     if not stated.has_suspects:
         return None
     is_open = not account.scan.suspects
-    if is_open and not (account.ways and account.setup.chip_known):
+    if is_open and not account.ways:
         return None
     match = reproducing_sum(stated.sample, account.setup)
     if match and match.variety < VARIED and (is_open or _tail_that_fits(account)):
@@ -166,14 +170,14 @@ def _own_fault(
 ) -> Ruling:
     """`faulty` allows for this cause, so that any suspects it has are a second fault's."""
     (m, n), left = suspect.shape, faulty.evidence.suspect & account.evidence.suspect
-    share = 1 - np.count_nonzero(left) / max(np.count_nonzero(suspect), 1)
+    share = 1 - int(left.sum()) / max(int(suspect.sum()), 1)
     causes: tuple[Cause, ...] = (Cause(cause, detail, share, _ADVICE[cause], range(m), range(n)),)
     notes: tuple[str, ...] = ()
     if left.any():
         rest = explain(replace(faulty.evidence, suspect=left))
         causes += tuple(replace(x, reproduced=x.reproduced * (1 - share)) for x in rest.causes)
         if not rest.causes:
-            notes = (f"That leaves {counted(np.count_nonzero(left), 'suspect')} unexplained.",)
+            notes = (f"That leaves {counted(int(left.sum()), 'suspect')} unexplained.",)
     return Ruling("fault", detail, account, suspect, causes, notes)
 
 
@@ -182,11 +186,10 @@ def _excuse(account: Account) -> str | None:
     found, sample, loosest = account.scan, account.sample, _loosest(account)
     if found.worst < _MARGINAL and found.suspects <= _FEW:
         return f"an error is {found.worst:.2f} times the bound on rounding, too near it to tell"
-    if loosest and found.present < _LEAST_OUTPUTS and not sample.under(loosest).suspect.any():
-        return (
-            "atomic adds or a half accumulator could give these errors, and there are too few "
-            "outputs to tell; name the chip and split_k"
-        )
+    is_few = loosest and sample.variety(sample.usable) < _LEAST_OUTPUTS
+    may_round = is_few and not never_rounds(sample, account.setup.narrow_sums(account.basis.format))
+    if may_round and not account.under(rounding=loosest).scan.suspects:
+        return _TOO_FEW
     truncating = replace(account.evidence.rounding, drift=most_drift(sample.product.k))
     if leans_inward(sample) and not account.under(rounding=truncating).scan.suspects:
         return (
@@ -212,8 +215,11 @@ def _doubt(account: Account) -> str | None:
         return "rounding can move the outputs by as much as their own size, so zeros would pass too"
     if given == account.setup.out_dtype != evidence.format:
         return f"the {given} output is right only to the precision of {evidence.format}"
+    if account.ways and account.assumed and found.present < VARIED // 2:
+        return _TOO_FEW
     is_lenient = account.ways or given != evidence.format
-    if is_lenient and (tail := _tail_that_fits(account)) and not _is_as_stated(account):
+    tail = _tail_that_fits(account) if is_lenient else None
+    if tail and (account.assumed or not gives(sample, account.ways, sample.usable)):
         return (
             f"on operands this uniform, the output is the same whether it was only rounded or "
             f"{tail.detail}; use random ones, or state split_k and out_dtype"
@@ -236,12 +242,3 @@ def _tail_that_fits(account: Account) -> Variant | None:
         if not strict.misses(tail.of(sample.product).exact(ALL, ALL)).any():
             return tail
     return None
-
-
-def _is_as_stated(account: Account) -> bool:
-    """Whether the kernel states narrow sums, and some order of them gives each sampled output."""
-    sample = account.sample
-    outputs = [values for way in account.ways for values in sample.outputs(way, _LEAST_OUTPUTS)]
-    if account.assumed or not outputs:
-        return False
-    return bool((sample.window.actual == np.array(outputs)).any(axis=0)[sample.usable].all())

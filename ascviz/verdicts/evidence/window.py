@@ -23,7 +23,7 @@ _SCALE_TRUNCATION = 2.0**-10
 # divide may be a ULP off, and the error of exp grows with its argument.
 _ACTIVATION_ROUNDINGS = 4
 _ACTIVATION_ERROR = 2.0**-20
-# 1 + erf(x) and its kind cancel, and so err in proportion to x, until they level off here.
+# Gates such as 1 + erf(x) cancel, so x times one errs in proportion to x, until it levels off.
 _LEVELS_OFF = 6.0
 # A fault moves its rounding errors too, by at most this share of what it changes.
 _MOVED_ROUNDING = 1e-3
@@ -46,7 +46,7 @@ class Factor:
 
     @cached_property
     def nonzero(self) -> Array:
-        return (self.values != 0).astype(np.float32)
+        return np.asarray(self.values != 0, np.float32)
 
 
 @dataclass(frozen=True, eq=False)
@@ -222,7 +222,7 @@ class Window:
 
     @cached_property
     def _gain(self) -> Array | float:
-        return abs(self.product.gain_at(self.rows, self.cols))
+        return np.abs(self.product.gain_at(self.rows, self.cols))
 
     @cached_property
     def _scaled(self) -> Array:
@@ -269,8 +269,16 @@ class Window:
             for shift in (-margin, margin)
         ]
         own = (_ACTIVATION_ROUNDINGS * step + _ACTIVATION_ERROR) * np.abs(self._finite_exact)
-        own += (step + _ACTIVATION_ERROR) * np.where(sizes < _LEVELS_OFF, sizes, 0)
+        own += _ACTIVATION_ERROR * np.minimum(sizes, _LEVELS_OFF)
+        if self._is_gated():
+            own += step * np.where((sizes < _LEVELS_OFF) & (self.exact != 0), sizes, 0)
         return _finite(np.fmax(*moves)) + own
+
+    def _is_gated(self) -> bool:
+        """Whether the activation is x times a gate, which may have been computed in 16 bits."""
+        activation = self.product.epilogue.activation
+        assert activation is not None
+        return bool(activation(np.array([[_LEVELS_OFF]])).item() > _LEVELS_OFF / 2)
 
     def _may_overflow(self) -> Array:
         """Where some order could take a running sum out of range."""

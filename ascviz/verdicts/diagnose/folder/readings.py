@@ -90,11 +90,12 @@ def readings(files: dict[str, TensorFile], given: Given) -> Iterator[Reading]:
     """Those that the sizes allow, the most usual first."""
     a, b = files["a"], files["b"]
     usual = [given.dtype] if given.dtype else _INPUTS
+    a_turns, b_turns = ([False, True] if x is None else [x] for x in (given.trans_a, given.trans_b))
     for dtype in a.formats(usual):
         if dtype.dtype not in [format.dtype for format in b.formats(usual)]:
             continue
-        turns = ([False, True] if x is None else [x] for x in (given.trans_b, given.trans_a))
-        for (m, n, k), trans_b, trans_a in combinations(_shapes(files, given, dtype), *turns):
+        shapes = _shapes(files, given, dtype)
+        for (m, n, k), trans_b, trans_a in combinations(shapes, b_turns, a_turns):
             left = a.values(dtype, (k, m) if trans_a else (m, k))
             stored = (n, k) if trans_b else (k, n)
             right = b.values(dtype, (given.groups, *stored) if given.groups > 1 else stored)

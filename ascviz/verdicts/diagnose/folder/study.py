@@ -10,7 +10,7 @@ import numpy as np
 
 from ....activations import get_activation
 from ....errors import Argument, AscvizError
-from ....hardware import Array, FormatLike, get_format
+from ....hardware import Array, Format, FormatLike, get_format
 from ....sim import check_kernel
 from ...compare import compare
 from ..diagnosis import Diagnosis
@@ -61,7 +61,9 @@ def diagnose_folder(
     if activation is not None:
         get_activation(activation)
     given = Given(
-        *(None if x is None else get_format(x) for x in (dtype, out_dtype, bias_dtype)),
+        dtype=_format(dtype),
+        out_dtype=_format(out_dtype),
+        bias_dtype=_format(bias_dtype),
         shape=shape,
         trans_a=trans_a,
         trans_b=trans_b,
@@ -100,6 +102,10 @@ def diagnose_folder(
         note = f"{files['golden'].name} is not this product. Check the script that writes it."
         return replace(result, notes=(note, *result.notes))
     return result
+
+
+def _format(dtype: FormatLike | None) -> Format | None:
+    return None if dtype is None else get_format(dtype)
 
 
 def _chosen(files: dict[str, TensorFile], given: Given) -> tuple[Reading, bool]:
