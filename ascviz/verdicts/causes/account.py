@@ -8,7 +8,7 @@ import numpy as np
 
 from ...hardware import Array, ulp
 from ..compare import HALVES
-from ..evidence import Rounding, Window
+from ..evidence import Product, Rounding, Window
 
 # A fault moves its rounding errors too, by at most this share of what it changes.
 _MOVED_ROUNDING = 1e-3
@@ -33,9 +33,9 @@ class Place:
 
     def saying(self, words: str) -> str:
         """The words, after where they hold unless that is everywhere."""
-        if not self.is_full:
-            return f"in parts of {self}, {words}"
         is_all = (len(self.rows), len(self.cols)) == self.shape
+        if not self.is_full:
+            return f"in parts of {'C' if is_all else self}, {words}"
         return words if is_all else f"in {self}, {words}"
 
 
@@ -63,6 +63,7 @@ class Account:
         is_scattered: Whether it holds output by output, and not in whole rows and columns.
         is_exact: Whether it gives the very values, with no rounding.
         is_partial: Whether it is only part of what happened to the patch.
+        restated: The product with this account stated, if it is an epilogue.
         overruns: For some rows and columns, where it reads memory that is not known.
         rivals: Accounts that agree with it on the patch, and may reach further.
     """
@@ -75,6 +76,7 @@ class Account:
     is_scattered: bool = False
     is_exact: bool = False
     is_partial: bool = False
+    restated: Callable[[], Product] | None = None
     overruns: Callable[[Array, Array], Array] | None = None
     rivals: Callable[[], list["Account"]] = list
 

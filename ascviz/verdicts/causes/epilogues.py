@@ -9,7 +9,7 @@ import numpy as np
 from ...activations import ACTIVATIONS
 from ...hardware import Array
 from ..evidence import Product, Window
-from .account import Account, Claims, says
+from .account import Account, Claims, finite, says
 from .patch import Patch
 
 _STEPS = {
@@ -20,6 +20,12 @@ _STEPS = {
     "offset": "Fixpipe's offset",
 }
 _MOST_REPEATS = 4096
+# Just under the least value of each activation.
+_FLOORS = (
+    (0.0, ["relu", "sigmoid"]),
+    (-0.172, ["gelu", "gelu_tanh", "silu"]),
+    (-0.281, ["silu"]),
+)
 # An activation may be taken of a value that was already converted, and in several steps.
 ACTIVATION_ROUNDINGS = 4
 
@@ -37,7 +43,7 @@ def simulated(claims: Claims, product: Product, **more: Any) -> Account:
         sums = window.sums - window.product.bias_at(*at) + product.bias_at(*at)
         return product.finish(sums, *at)
 
-    return Account(claims, predict, **more)
+    return Account(claims, predict, restated=lambda: product, **more)
 
 
 def stated_steps(patch: Patch) -> Iterator[Account]:
@@ -47,7 +53,7 @@ def stated_steps(patch: Patch) -> Iterator[Account]:
         x for x in _STEPS if getattr(epilogue, x) is not None and getattr(epilogue, x) is not False
     ]
     choices = [[name] for name in stated]
-    choices += [x for x in (["scale", "row_scale"], stated) if 1 < len(x) and {*x} <= {*stated}]
+    choices += [x for x in (["scale", "row_scale"], stated) if len(x) > 1 and {*x} <= {*stated}]
     for names in choices:
         words = f"{' and '.join(_STEPS[x] for x in names)} {'was' if len(names) == 1 else 'were'} left out"
         without = {name: False if name == "relu" else None for name in names}
@@ -64,7 +70,8 @@ def stated_steps(patch: Patch) -> Iterator[Account]:
         measured = 1 + round(slope(errors, product.per_column(bias, *patch.at)))
         for times in {0, 2, min(max(measured, 0), _MOST_REPEATS)} - {1}:
             words = f"the bias was added {times} times" if times else "the bias is missing"
-            yield simulated(says("bias", words), changed(product, **{name: times * bias}))
+            other_bias = changed(product, **{name: times * bias})
+            yield simulated(says("bias", words), other_bias, bits=0 if times <= 2 else 6)
         if np.any(gain != 1) and getattr(epilogue, other) is None:
             moved = changed(product, **{name: None, other: bias})
             yield simulated(says("bias", f"the bias was added {order} the scale"), moved)
@@ -109,8 +116,11 @@ def activations(patch: Patch) -> Iterator[Account]:
         )
         yield applying(lambda x: np.where(x < 0, leak * x, x), words, bits=12, fitted=1)
     for name in names:
-        words = f'the kernel applied {name}; state it with activation="{name}"'
-        yield applying(ACTIVATIONS[name], words, bits=4)
+        yield applying(ACTIVATIONS[name], applied(name), bits=4)
+
+
+def applied(name: str) -> str:
+    return f'the kernel applied {name}; state it with activation="{name}"'
 
 
 def slope(y: Array, x: Array) -> float:
@@ -122,3 +132,12 @@ def slope(y: Array, x: Array) -> float:
         return 0.0
     large = np.abs(x) >= np.median(np.abs(x))
     return float(np.median(y[large] / x[large]))
+
+
+def shown_activations(patch: Patch) -> list[str]:
+    """The unstated activations that the outputs' floor points to, where they have lost a sign."""
+    window = patch.window
+    if patch.product.epilogue.activation is not None or np.mean(window.exact < 0) < 0.1:
+        return []
+    lowest = finite(window.actual).min()
+    return next((names for floor, names in _FLOORS if lowest >= floor), [])

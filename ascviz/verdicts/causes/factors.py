@@ -1,7 +1,7 @@
 """The right value times a factor, or plus an offset, for all outputs or for each row or column."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -10,8 +10,8 @@ from ...activations import ACTIVATIONS
 from ...hardware import Array
 from ..evidence import Product, Window
 from .account import Account, Claim, Place, finite
-from .epilogues import ACTIVATION_ROUNDINGS, changed
-from .patch import Patch, scaled_from
+from .epilogues import ACTIVATION_ROUNDINGS, changed, shown_activations
+from .patch import Patch, evenly, scaled_from
 
 _ALL, _ROW, _COLUMN = "all", "row", "column"
 # Pairs of what has a factor of its own and what has an offset, the simplest first.
@@ -29,10 +29,11 @@ _FORMS = (
 )
 _AXES = {_ALL: None, _ROW: 1, _COLUMN: 0}
 _TURNS = 24
+_FAR_BELOW = 100
 # A factor that leaves this share of the outputs is a fill in disguise.
 _NOTHING = 1e-4
-# No named activation but LeakyReLU and tanh goes below this.
-_DEEPEST_DIP = -0.3
+# An activation hides many outputs of a column, so its numbers are fitted to this many rows.
+_ACTIVATED_ROWS = 128
 
 
 @dataclass(frozen=True)
@@ -95,15 +96,36 @@ class Form:
     def far(self) -> Numbers:
         """For all of C: each row from the patch's columns, and each column from its rows."""
         patch, (m, n) = self.patch, self.product.shape
-        found = {}
-        for line, at in ((_ROW, (np.arange(m), patch.cols)), (_COLUMN, (patch.rows, np.arange(n)))):
-            found[line] = self.near
-            if line in (*self.factors, self.offset):
-                window = patch.search.evidence.window(*at)
-                seen = scaled_from(window, self.product)
-                found[line] = self._fitted(window, seen, self.near, {line})
-        offsets = found[_ROW if self.offset == _ROW else _COLUMN]
-        return Numbers(found[_ROW].row_factor, found[_COLUMN].column_factor, offsets.offset)
+        by_row = by_column = self.near
+        if _ROW in (*self.factors, self.offset):
+            by_row = self._refitted(np.arange(m), patch.cols, self.near, _ROW)
+        if _COLUMN in (*self.factors, self.offset):
+            rows, start = patch.rows, self.near
+            if self.product.epilogue.activation is not None:
+                own = np.array(patch.search.rows_with(rows[0]))
+                rows = np.union1d(rows, evenly(own, _ACTIVATED_ROWS))
+                start = replace(start, row_factor=np.broadcast_to(by_row.row_factor, (m, 1))[rows])
+            by_column = self._refitted(rows, np.arange(n), start, _COLUMN)
+        offset = (by_row if self.offset == _ROW else by_column).offset
+        return Numbers(by_row.row_factor, by_column.column_factor, offset)
+
+    def _refitted(self, rows: Array, cols: Array, start: Numbers, line: str) -> Numbers:
+        window = self.patch.search.evidence.window(rows, cols)
+        return self._fitted(window, scaled_from(window, self.product), start, {line})
+
+    def restated(self) -> Product:
+        """The product with these numbers among its scales and its bias."""
+        old, (m, n) = self.product.epilogue, self.product.shape
+        rows = np.broadcast_to(self.far.row_factor, (m, 1))[:, 0]
+        cols, offset = (
+            np.broadcast_to(x, (1, n)) for x in (self.far.column_factor, self.far.offset)
+        )
+        return changed(
+            self.product,
+            scale=cols if old.scale is None else cols * old.scale,
+            row_scale=rows if old.row_scale is None else rows * old.row_scale,
+            late_bias=offset if old.late_bias is None else offset + cols * old.late_bias,
+        )
 
     def predict(self, window: Window) -> Array:
         at = window.rows, window.cols
@@ -133,6 +155,9 @@ class Form:
                 offset = _ratio(seen - given * rows * cols, 1, weights, _AXES[self.offset])
             if _ROW in self.factors and _ROW in free:
                 rows = _ratio(seen - offset, given * cols, weights, 1)
+        if self.offset == _COLUMN and _COLUMN in free:
+            # A column that the activation hides wholly lies far below zero.
+            offset = np.where(known.any(axis=0), offset, -_FAR_BELOW * np.abs(window.size).max())
         return Numbers(rows, cols, offset)
 
     def claims(self, place: Place) -> list[Claim]:
@@ -171,22 +196,23 @@ class Form:
 
 def factors(patch: Patch) -> Iterator[Account]:
     """Each form that the patch has enough outputs to test, before any activation."""
-    for name, product in _activated(patch):
+    epilogue = patch.product.epilogue
+    has_bias = epilogue.bias is not None or epilogue.late_bias is not None
+    # On one-signed operands, stray terms add nearly the same to every output of a line.
+    is_one_line = min(patch.open.shape) == 1 < min(patch.search.shape)
+    for name in (None, *shown_activations(patch)):
+        product = changed(patch.product, activation=ACTIVATIONS[name]) if name else patch.product
         seen = scaled_from(patch.window, product) if name else patch.scaled
         for kinds, offset in _FORMS:
+            if (offset == _ROW and not has_bias) or (offset and is_one_line):
+                continue
             form = Form(patch, product, seen, kinds, offset, name)
             if np.isfinite(seen).sum() >= max(2 * form.count, 8) and form.needs_its_factors:
                 roundings = 1 + len(kinds) + ACTIVATION_ROUNDINGS * bool(name)
-                yield Account(form.claims, form.predict, 16, form.count, roundings)
-
-
-def _activated(patch: Patch) -> Iterator[tuple[str | None, Product]]:
-    product, window = patch.product, patch.window
-    yield None, product
-    lost_a_sign = finite(window.actual).min() > _DEEPEST_DIP and np.mean(window.exact < 0) > 0.1
-    if product.epilogue.activation is None and lost_a_sign:
-        for name in ("relu", "gelu", "gelu_tanh", "silu", "sigmoid"):
-            yield name, changed(product, activation=ACTIVATIONS[name])
+                restated = None if offset == _ROW else form.restated
+                yield Account(
+                    form.claims, form.predict, 16, form.count, roundings, restated=restated
+                )
 
 
 def _ratio(y: Array, x: Array | float, weights: Array, axis: int | None) -> Array:

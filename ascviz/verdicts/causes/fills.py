@@ -2,24 +2,28 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from ...hardware import FORMATS, FRACTAL, Array
+from ..compare import HALVES
 from ..evidence import Window
 from .account import Account, finite, says
 from .patch import Patch
 
 # So many equal values are no accident.
 _MANY = 4
+# A running sum seldom passes this many times the root of its squared terms.
+_REACH = 4
 
 
 def unwritten(patch: Patch) -> Iterator[Account]:
     """One value throughout, or the bias alone."""
     product, held = patch.product, patch.window.actual[patch.open]
-    value = float(held[0])
+    value = float(held[0]) + 0.0
     if value in (0, -1) or np.isnan(value) or len(held) >= _MANY:
-        yield filled(patch, value)
+        yield _filled(patch, value)
     if product.epilogue.bias is not None or product.epilogue.late_bias is not None:
 
         def bias_alone(window: Window) -> Array:
@@ -29,7 +33,7 @@ def unwritten(patch: Patch) -> Iterator[Account]:
         yield Account(says("tile-missing", "the outputs hold only the bias"), bias_alone)
 
 
-def filled(patch: Patch, value: float) -> Account:
+def _filled(patch: Patch, value: float) -> Account:
     words = f"the outputs hold {value:g}, as if never written"
     if np.isnan(value) and (k := patch.product.k) % FRACTAL:
         words += f"; a NaN in the padding past K = {k:,} does the same"
@@ -60,6 +64,9 @@ def saturated(patch: Patch) -> Iterator[Account]:
             lambda x: np.clip(np.nan_to_num(x.exact), -top, top),
             is_scattered=True,
         )
+        if evidence.format in HALVES and _REACH * np.sqrt(window.squares.max()) > top:
+            stopped = f"partial sums stopped at {top:g}, as in saturation mode"
+            yield Account(says("saturation", stopped), partial(_saturating, top))
         if not np.isfinite(window.sums).all():
             most = product.dtype.max
             clean = replace(
@@ -85,3 +92,14 @@ def saturated(patch: Patch) -> Iterator[Account]:
             0 if is_a_types else 8,
             is_scattered=True,
         )
+
+
+def _saturating(top: float, window: Window) -> Array:
+    """An accumulator that is clipped after each fractal of K."""
+    product, at = window.product, (window.rows, window.cols)
+    sums, a = np.zeros(window.sums.shape) + product.bias_at(*at), product.a_rows(window.rows)
+    for index, own in product.groups(window.rows):
+        b = product.b_cols(window.cols, index)
+        for k in range(0, product.k, FRACTAL):
+            sums[own] = np.clip(sums[own] + a[own, k : k + FRACTAL] @ b[k : k + FRACTAL], -top, top)
+    return product.finish(sums, *at)

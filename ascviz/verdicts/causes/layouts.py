@@ -1,8 +1,8 @@
 """Memory read in another order than it was written in: transposed, or in fractals."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from itertools import product as combinations
+from itertools import product as pairs
 from typing import TypeAlias
 
 import numpy as np
@@ -10,7 +10,8 @@ import numpy as np
 from ...hardware import FRACTAL, Array, Layout, to_float64
 from ..evidence import Window
 from .account import Account, says
-from .patch import Patch, Region
+from .patch import Patch
+from .region import Region
 
 # The row and column that each place of a misread matrix takes its value from. Outside is padding.
 Sources: TypeAlias = tuple[Array, Array]
@@ -22,52 +23,73 @@ _BITS = 7
 
 
 def misread_layouts(region: Region, patch: Patch) -> Iterator[Account]:
+    """Of A, B, C, or the tiles of C."""
+    return _promising(patch, (*_of_operands(patch, in_tiles=False), *_of_output(region, patch)))
+
+
+def misread_tile_layouts(patch: Patch) -> Iterator[Account]:
+    """Of each tile of A or B, as when a load is told to transpose or not to."""
+    return _promising(patch, _of_operands(patch, in_tiles=True))
+
+
+def _promising(patch: Patch, accounts: Iterable[Account]) -> Iterator[Account]:
     """Those that give a few of the patch's suspects. Each is cheap, but there are hundreds."""
     rows, cols = np.nonzero(patch.open)
     picks = [0, len(rows) // 2, -1]
     glance = patch.search.evidence.window(patch.rows[rows[picks]], patch.cols[cols[picks]])
     errors = np.abs(glance.actual - glance.exact).diagonal()
-    for account in (*_of_operands(patch), *_of_output(region, patch)):
-        assert account.predict
-        left = np.abs(glance.actual - account.predict(glance)).diagonal()
-        if np.count_nonzero(left < errors / 2) >= 2:
-            yield account
+    for account in accounts:
+        if account.predict and patch.search.affords(8 * patch.product.k):
+            left = np.abs(glance.actual - account.predict(glance)).diagonal()
+            if np.count_nonzero(left < errors / 2) >= 2:
+                yield account
 
 
-def _of_operands(patch: Patch) -> Iterator[Account]:
-    product, first = patch.product, patch.first_row
-    a, b = product.a, product.b[patch.index_of_b]
-    if product.group_word == "batch":
-        a = a[first : patch.search.rows_with(first).stop]
-    else:
-        first = 0
+def _of_operands(patch: Patch, in_tiles: bool) -> Iterator[Account]:
+    product, ks = patch.product, np.arange(patch.product.k)
+    own = patch.search.rows_with(patch.rows[0]) if product.group_word == "batch" else None
+    a, b = product.a[own.start : own.stop] if own else product.a, product.b[patch.index_of_b]
+    is_flipped = b.strides[0] < b.strides[1]
 
     def multiplied(left: Array, right: Array, window: Window) -> Array:
         at = window.rows, window.cols
         return product.finish(left @ right + product.bias_at(*at), *at)
 
-    def misreading(of_a: Misreading | None, of_b: Misreading | None, window: Window) -> Array:
-        ks, rows = np.arange(product.k), np.clip(np.asarray(window.rows) - first, 0, len(a) - 1)
-        left = _gathered(a, of_a, _whole(a), rows, ks)
-        if b.strides[0] < b.strides[1]:
-            right = _gathered(b.T, of_b, _whole(b.T), np.asarray(window.cols), ks).T
-        else:
-            right = _gathered(b, of_b, _whole(b), ks, np.asarray(window.cols))
-        return multiplied(left, right, window)
+    def misread(names: str, way: Misreading, sides: tuple[int, int] | None, x: Window) -> Array:
+        def read(name: str, matrix: Array, rows: Array, cols: Array) -> Array:
+            pieces = zip(matrix.shape, sides or matrix.shape, strict=True)
+            edges = tuple([*range(0, size, side), size] for size, side in pieces)
+            return _gathered(matrix, way if name in names else None, edges, rows, cols)
 
+        rows = np.clip(np.asarray(x.rows) - (own.start if own else 0), 0, len(a) - 1)
+        cols = np.asarray(x.cols)
+        right = read("B", b.T, cols, ks).T if is_flipped else read("B", b, ks, cols)
+        return multiplied(read("A", a, rows, ks), right, x)
+
+    if in_tiles:
+        for sides, name in pairs(_tile_shapes(), "AB"):
+            ways = list(_ways(product.dtype.c0, padded=False))[: 2 if FRACTAL in sides else None]
+            if sides[0] == sides[1]:
+                ways[:2] = [("transposed", "transposed", lambda r, c, *_: (c, r))]
+            for cause, words, way in ways:
+                claims = says(cause, f"{name}'s tiles of {sides[0]} x {sides[1]} were each {words}")
+                yield Account(claims, partial(misread, name, way, sides), _BITS + 2)
+        return
     for cause, words, way in _ways(product.dtype.c0, operand=True):
-        for name, ways in (
-            ("A was", (way, None)),
-            ("B was", (None, way)),
-            ("A and B were", (way, way)),
-        ):
-            yield Account(says(cause, f"{name} {words}"), partial(misreading, *ways), _BITS)
+        for names in ("A was", "B was", "A and B were"):
+            yield Account(
+                says(cause, f"{names} {words}"), partial(misread, names, way, None), _BITS
+            )
     if a.shape == b.shape and len(product.b) == 1:
         yield Account(
             says("transposed", "A and B were swapped"),
             lambda x: multiplied(to_float64(b[x.rows]), to_float64(a[:, x.cols]), x),
             _BITS,
         )
+
+
+def _tile_shapes() -> list[tuple[int, int]]:
+    return [(x, y) for x, y in pairs(_TILE_SIDES, repeat=2) if max(x, y) <= 2 * min(x, y)]
 
 
 def _of_output(region: Region, patch: Patch) -> Iterator[Account]:
@@ -108,9 +130,8 @@ def _pieces_of_c(region: Region) -> Iterator[tuple[str, Edges]]:
                 f"{name} were each",
                 (sorted({*tops, m}), sorted({n, *(x.cols.start for x in blocks)})),
             )
-    for height, width in combinations(_TILE_SIDES, repeat=2):
-        guessed = not schedule and max(height, width) <= 2 * min(height, width)
-        if (guessed or height == width == FRACTAL) and (height < len(own) or width < n):
+    for height, width in _tile_shapes()[: 1 if schedule else None]:
+        if height < len(own) or width < n:
             edges = (
                 sorted({*range(own.start, own.stop, height), *whole[0]}),
                 [*range(0, n, width), n],
@@ -174,10 +195,6 @@ def _as_fractals(
         down if layout.name == "ZN" else 1
     )
     return _divided(by_row + by_col, cols * across if keep_padding else width)
-
-
-def _whole(matrix: Array) -> Edges:
-    return tuple([0, size] for size in matrix.shape)
 
 
 def _gathered(

@@ -1,7 +1,7 @@
-"""Small parts of C around a suspect, in which the kernel probably did one thing throughout."""
+"""A small part of C in which the kernel probably did one thing, and the trial of accounts on it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -14,9 +14,9 @@ from .search import Search
 
 # The share of a patch that an account may miss, since it moves the rounding errors too.
 STRAYS = 0.03
-# Errors under this many bounds leave many outputs that the fault touched looking sound.
-_FAINT = 6
 _SAMPLE = 48
+# An account picked with more bits than this can come close by luck.
+_MANY_CHOICES = 24
 # What an account must explain beyond the cost of picking it, and in each output to end the search.
 _SPARE_BITS, _CONVINCING_BITS = 6, 3
 
@@ -154,7 +154,7 @@ class Patch:
             np.mean(np.abs(finite((window.actual - x) / window.size)))
             for x in (window.exact, predicted)
         )
-        factor, outputs = (8, 64) if account.fitted else (2, 8)
+        factor, outputs = (8, 64) if account.fitted or account.bits > _MANY_CHOICES else (2, 8)
         return bool(after < before / factor and window.exact.size >= outputs)
 
     @cached_property
@@ -173,71 +173,6 @@ class Patch:
         window = self.window
         excess = window.output.excess(window.seen, predicted, window.rounding.truncates)
         return float(np.log2(1 + np.fmin(excess / self._unit, 2.0**24) ** 2).sum() / 2)
-
-
-@dataclass(frozen=True, eq=False)
-class Region:
-    """The rectangle of suspect cells around one suspect.
-
-    Attributes:
-        corner: Where its tile starts. Cells of 16 x 16 are counted from there.
-    """
-
-    search: Search
-    seed: tuple[int, int]
-    corner: tuple[int, int]
-    rows: range
-    cols: range
-
-    @classmethod
-    def around(cls, search: Search, row: int, col: int) -> "Region":
-        limits = search.rows_with(row), range(search.open.shape[1])
-        corner = limits[0].start, 0
-        if schedule := search.evidence.schedule:
-            tile = schedule.tile_at(row % schedule.m, col)
-            corner = row - row % schedule.m + tile.rows.start, tile.cols.start
-        cell = [_block(*x, FRACTAL) for x in zip((row, col), corner, limits, strict=True)]
-        down, across = (slice(x.start, x.stop) for x in cell)
-        rows = _grown(cell[0], search.open[:, across].any(axis=1), limits[0])
-        cols = _grown(cell[1], search.open[down].any(axis=0), limits[1])
-        return cls(search, (row, col), corner, rows, cols)
-
-    def reseeded(self) -> "Region | None":
-        """The same region, to be entered where a later tile probably starts. None if it is small."""
-        row, col = (
-            x.start + max(side for side in (0, 16, 32, 64, 256) if side <= max(len(x) - FRACTAL, 0))
-            for x in (self.rows, self.cols)
-        )
-        live = np.argwhere(self.search.open[row : row + FRACTAL, col : col + FRACTAL])
-        if not len(live) or max(abs(row - self.seed[0]), abs(col - self.seed[1])) < FRACTAL:
-            return None
-        return replace(self, seed=(row + int(live[0, 0]), col + int(live[0, 1])))
-
-    def patch(self, height: int, width: int) -> Patch:
-        """The aligned block of this size that holds the suspect, less its sound lines."""
-        limits, sides = (self.rows, self.cols), (height, width)
-        blocks = map(_block, self.seed, self.corner, limits, sides)
-        return self._trimmed(*(np.arange(x.start, x.stop) for x in blocks))
-
-    def sample(self, side: int) -> Patch:
-        """Lines from all over the region."""
-        live = self.search.open[self.rows.start : self.rows.stop, self.cols.start : self.cols.stop]
-        rows, cols = np.flatnonzero(live.any(axis=1)), np.flatnonzero(live.any(axis=0))
-        rows, cols = evenly(rows, side), evenly(cols, side)
-        return Patch(self.search, rows + self.rows.start, cols + self.cols.start)
-
-    def _trimmed(self, rows: Array, cols: Array) -> Patch:
-        live = crossing(self.search.open, rows, cols)
-        return Patch(self.search, rows[live.any(axis=1)], cols[live.any(axis=0)])
-
-    def faint_cell(self) -> Patch | None:
-        """The whole cell, if the errors are so small that its sound outputs are evidence too."""
-        blocks = map(_block, self.seed, self.corner, (self.rows, self.cols), (FRACTAL, FRACTAL))
-        rows, cols = (np.arange(x.start, x.stop) for x in blocks)
-        patch = Patch(self.search, rows, cols)
-        window = patch.window
-        errors = (np.abs(window.actual - window.exact) / window.bound)[patch.open]
-        return patch if np.median(errors) < _FAINT else None
 
 
 def evenly(lines: Array, count: int) -> Array:
@@ -265,18 +200,3 @@ def _inverse(rising: Callable[[Array], Array], values: Array, step: Array) -> Ar
         reach /= 2
         found += np.where(rising(np.sinh(found)) < values, reach, -reach)
     return np.where((low + 4 * step < values) & (values < high - 4 * step), np.sinh(found), np.nan)
-
-
-def _block(index: int, corner: int, limits: range, side: int) -> range:
-    start = index - (index - corner) % side
-    return range(max(start, limits.start), min(start + side, limits.stop))
-
-
-def _grown(cell: range, live: Array, limits: range) -> range:
-    """A cell with its neighbours on either side, as far as each has a live line."""
-    start, stop = cell.start, cell.stop
-    while live[max(start - FRACTAL, limits.start) : start].any():
-        start = max(start - FRACTAL, limits.start)
-    while live[stop : min(stop + FRACTAL, limits.stop)].any():
-        stop = min(stop + FRACTAL, limits.stop)
-    return range(start, stop)

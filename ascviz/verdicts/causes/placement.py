@@ -10,7 +10,8 @@ from ...hardware import FRACTAL, Array, ulp
 from ..evidence import Window, spread
 from .account import Account, Claim, Place, finite, says, span
 from .memory import TILE_SIDES, Buffer, tile_starts
-from .patch import Patch, Region
+from .patch import Patch
+from .region import Region
 from .search import Search
 
 _RUN = 8

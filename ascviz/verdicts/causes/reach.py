@@ -10,7 +10,8 @@ import numpy as np
 from ...hardware import FRACTAL, Array
 from ..evidence import spread
 from .account import Place
-from .patch import Region, Trial
+from .patch import Trial
+from .region import Region
 
 _PROBE_LINES = 8
 _BLOCK = 256

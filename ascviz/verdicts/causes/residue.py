@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ...hardware import FRACTAL, Array, align
+from ...hardware import FRACTAL, Array
 from .account import Account, finite, says
 from .patch import Patch
 from .terms import lost_terms, paddings, stretches_of_k
@@ -92,6 +92,11 @@ class Residue:
             found += [Share.of(x - x.mean(), y - y.mean()), Share.of(x, y)]
         return sorted(found, key=lambda x: np.nan_to_num(x.error, nan=np.inf))
 
+    @property
+    def may_be_padding(self) -> bool:
+        """Whether there are too few lines to show the rank that padding would give."""
+        return min(self.errors.shape) <= -self.patch.product.k % FRACTAL
+
     @cached_property
     def lost(self) -> Array:
         return lost_terms(self.patch)
@@ -109,9 +114,12 @@ class Residue:
             words = f"K = {k:,} was summed as {k + self.rank:,}: the error has rank {self.rank}"
             return Account(says("k-padding", f"{words}, one for each index of padding"), None)
         size = np.median(np.abs(self.errors)) / np.median(np.abs(self.patch.window.sums))
-        may_be_padding = min(shape) <= align(k, FRACTAL) - k and size < 0.5
+        # One line of many cannot show that it holds all of its product.
+        is_unclear = (self.may_be_padding and size < 0.5) or min(shape) == 1 < min(
+            self.patch.search.shape
+        )
         is_whole = any(x.is_whole for x in self.shares) and self.shares[0].is_near(1)
-        if self.rank is None and is_whole and size > _FAINT and not may_be_padding:
+        if self.rank is None and is_whole and size > _FAINT and not is_unclear:
             words = "the product is there with unrelated values added, as if C was not zeroed"
             if shape[0] == 1:
                 words += "; in a single row, a bias that was not passed as bias= looks the same"
@@ -168,6 +176,11 @@ class Residue:
             facts = [
                 f"the outputs hold {share.value:.2f} ± {2 * share.error:.2f} times the product"
             ]
+        if self.may_be_padding and share.is_near(1):
+            padding = -patch.product.k % FRACTAL
+            facts.append(
+                f"K's padding of {padding} could do that, which {padding + 1} rows and columns would show"
+            )
         if self.rank:
             facts.append(f"the error has rank {self.rank}")
         return ", and ".join(facts)

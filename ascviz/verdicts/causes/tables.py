@@ -44,14 +44,22 @@ def _using(product: Product, of_b: Product, of_tables: Product, index: int) -> A
         sums = of_b.sums(*at) - of_b.bias_at(*at) + of_tables.bias_at(*at)
         return of_tables.finish(sums, *at)
 
-    def claims(place: Place) -> list[Claim]:
-        where = str(place)
-        if len(place.cols) == place.shape[1] and len(place.rows) > 1:
-            where = f"rows {span(place.rows)}"
-        first, last = product.b_of_row[[place.rows[0], place.rows[-1]]]
-        right = f"{first}" if first == last else "their own"
-        what = "the B of batch" if product.group_word == "batch" else product.group_word
-        return [Claim("wrong-operand", f"{where} used {what} {index}, not {right}")]
+    def claims(self, place: Place) -> list[Claim]:
+        (cause, name), source = _TABLES[self.name], _TABLES[self.source][1]
+        lines, word = (place.rows, place.cols)[self.axis], ("row", "column")[self.axis]
+        table = getattr(self.product.epilogue, self.source)
+        first, group = self.start + self.step * lines[0], ""
+        if table.ndim == 2 and len(table) > 1:
+            group, first = f"{first // table.shape[1]}, ", first % table.shape[1]
+        used = span(range(first, first + self.step * (len(lines) - 1) + 1))
+        used += f":{self.step}" if self.step > 1 else ""
+        words = f"{word}{'s' if len(lines) > 1 else ''} {span(lines)} took {source}[{group}{used}]"
+        if self.step and self.axis != (self.name != "row_scale"):
+            words += f", so {name} ran along the wrong axis"
+        elif source != name:
+            words += f" in place of {name}"
+        spans_the_rest = len((place.cols, place.rows)[self.axis]) == place.shape[1 - self.axis]
+        return [Claim(cause, words if spans_the_rest and place.is_full else place.saying(words))]
 
     return Account(claims, predict, float(np.log2(len(product.b))))
 
@@ -69,9 +77,12 @@ class Lookup:
 
     def predict(self, window: Window) -> Array:
         at, flat = (window.rows, window.cols), getattr(self.product.epilogue, self.source).ravel()
-        used = flat.take(self.start + self.step * np.asarray(at[self.axis]), mode="clip")
+        places = np.expand_dims(self.start + self.step * np.asarray(at[self.axis]), 1 - self.axis)
         offset, gain = _response(self.product, self.name, window)
-        return self.product.activate(offset + gain * np.expand_dims(used, 1 - self.axis), *at)
+        predicted = self.product.activate(offset + gain * flat.take(places, mode="clip"), *at)
+        # What lies just outside the table is not known.
+        is_outside = (places == -1) | (places == len(flat))
+        return np.where(is_outside & (np.ptp(places) > 1), window.actual, predicted)
 
     def claims(self, place: Place) -> list[Claim]:
         (cause, name), source = _TABLES[self.name], _TABLES[self.source][1]
@@ -108,13 +119,16 @@ def misindexed(patch: Patch) -> Iterator[Account]:
             for source in (x for x in stated if _TABLES[x][0] == _TABLES[name][0]):
                 flat = getattr(epilogue, source).ravel()
                 for step in _STEPS:
-                    places = np.arange(len(flat))[:, None] + step * (lines - lines[0])[:FRACTAL]
-                    misfits = (flat.take(places, mode="clip") - used[:FRACTAL]) ** 2 @ norms[
-                        :FRACTAL
-                    ]
-                    start = int(misfits.argmin()) - step * int(lines[0])
+                    start = _start(flat, used[:FRACTAL], step * lines[:FRACTAL])
                     lookup = Lookup(product, name, source, axis, start, step)
                     yield Account(lookup.claims, lookup.predict, np.log2(len(flat)) + 4 + step % 2)
+
+
+def _start(flat: Array, values: Array, offsets: Array) -> int:
+    """Where in a table most of these values lie, at these offsets."""
+    starts = np.arange(-1, len(flat)) - offsets[0]
+    gaps = np.abs(flat.take(starts[:, None] + offsets, mode="clip") - values)
+    return int(starts[np.sqrt(gaps).sum(axis=1).argmin()])
 
 
 def _response(product: Product, name: str, window: Window) -> tuple[Array, Array]:

@@ -160,7 +160,7 @@ def _offer(fit: Fit, side: int, readings: list[Reading]) -> Change:
 
 def _windows(fit: Fit, side: int) -> list[Array]:
     """Stretches of K to look up in memory: short and long ones, from the first that is amiss."""
-    amiss = np.flatnonzero((fit.times == 0))
+    amiss = np.flatnonzero(fit.times == 0)
     if not len(amiss):
         # One-signed values from the wrong place still hold three quarters of the right term.
         along, norms = fit.weights(fit.right)

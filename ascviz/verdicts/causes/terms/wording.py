@@ -102,6 +102,8 @@ def _of_strays(summed: Summed, patch: Patch, place: Place) -> tuple[str, str]:
     cause, words = _of_one_side(summed, terms, memories[moved[0]], moved[0], lines[moved[0]])
     if terms.is_extra:
         words += ", on top of the right terms"
+        if len(terms.ks) in paddings(k) and k % FRACTAL and (summed.times == 1).all():
+            return "k-padding", f"K = {k:,} was summed as {k + len(terms.ks):,}: {words}"
     others = np.concatenate([x.ks for x in summed.strays])
     if len(others := np.setdiff1d(others, terms.ks)):
         words += f"; {stretches_of_k(others)} came from the wrong place too"
@@ -161,6 +163,8 @@ def _of_one_side(
     is_inside = 0 <= found[first] < len(memory.flat) and from_k + len(ks) <= k + FRACTAL
     is_own_matrix = matrix == summed.index_of_b * side
     is_aligned = is_inside and (from_k - ks[0]) % FRACTAL == 0 == (from_line - line) % FRACTAL
+    if len(ks) == k and from_k:
+        is_aligned = False
     source = f"K {span(range(from_k, from_k + len(ks)))} of {name}"
     loop = ""
     if (walk := reading.ks).period:
