@@ -23,8 +23,8 @@ _SIDE = 12
 _LISTED = 5
 # Outputs that are not just the exact result, rounded, below which a match could be chance.
 _TELLING = 8
-# Truncation leaves more than this share of the errors toward zero.
-_INWARD = 0.65
+# Standard deviations by which the errors toward zero must outnumber the others.
+_INWARD = 3
 # No known matrix unit that truncates takes in fewer products at once.
 _SMALLEST_GROUP = 4
 
@@ -95,13 +95,18 @@ def most_drift(k: int) -> float:
 
 
 def leans_inward(sample: Sample) -> bool:
-    """Whether most errors are toward zero, and no larger than a truncating adder leaves them."""
+    """Whether the errors tend toward zero, and no larger than a truncating adder leaves them."""
     window = sample.window
     most = most_drift(sample.product.k) * window.size
     slight = sample.usable & (window.excess > 0) & (window.excess < most)
     if sample.product.dtype.is_integer or np.count_nonzero(slight) < _TELLING:
         return False
-    return bool(np.mean((np.abs(window.actual) < np.abs(window.exact))[slight]) > _INWARD)
+    # It is the running sum that is truncated, and an early outlier can give that another sign.
+    product = sample.product
+    running = (product.a_rows(ALL) * np.linspace(1, 0, product.k)) @ product.b_cols(ALL)
+    running = (running + product.bias_at(ALL, ALL)) * product.gain_at(ALL, ALL)
+    signs = np.sign((window.exact - window.actual) * running)[slight]
+    return bool(signs.sum() > _INWARD * np.sqrt(len(signs)))
 
 
 def truncating_adder(wide: Sample, setup: Setup) -> Adder | None:
