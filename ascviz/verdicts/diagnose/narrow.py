@@ -75,7 +75,7 @@ def gives(sample: Sample, ways: list[NarrowSum], marks: Array) -> bool:
     """Whether some order of arrival gives each marked output. Few values have no statistics."""
     outputs = [values for way in ways for values in sample.outputs(way, _MANY_ORDERS)]
     same = [sample.evidence.output.excess(sample.window.seen, x) == 0 for x in outputs]
-    return bool(same) and bool(np.array(same)[:, marks].any(axis=0).all())
+    return bool(same) and bool(np.logical_or.reduce(same)[marks].all())
 
 
 def never_rounds(sample: Sample, ways: list[NarrowSum]) -> bool:
@@ -159,7 +159,7 @@ def _resembles(sample: Sample, way: NarrowSum, calm: Array) -> bool:
         return False
     suspects = window.suspect & calm
     excesses = np.array([_excess(sample, values) for values in outputs])
-    if (excesses > 0).any(axis=0)[suspects].mean() < 0.5:
+    if (excesses[:, suspects] > 0).any(axis=0).mean() < 0.5:
         return False
     if _spares(sample, calm & (window.excess > 0), calm & (excesses > 0)):
         return False

@@ -2,18 +2,26 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from ...hardware import Array, ceil_div
-from ...progress import track
-from ..evidence import Evidence, Factor, Window
+from ...sim import run_all, thread_count
+from ..evidence import Evidence, Factor, Index, Window
+from .blas import one_blas_thread
 
-# A panel of B, a band of A and a window each take this share of the outputs' count, in elements,
+R = TypeVar("R")
+
+# Panels of B, bands of A and windows each take this share of the outputs' count, in elements,
 # within limits: smaller ones starve the matrix product, and larger ones gain nothing.
-_PANEL = 1 / 8, 2**17, 2**22
-_BAND = 1 / 16, 2**16, 2**21
-_WINDOW = 1 / 32, 2**15, 2**17
+_PANEL = 1 / 4, 2**17, 2**22
+_BAND = 1 / 8, 2**17, 2**21
+_WINDOW = 1 / 32, 2**14, 2**17
+_BANDS_A_TASK = 16
+# The work, counted in a matmul's products.
+_PRODUCTS_A_TERM, _PRODUCTS_AN_OUTPUT = 2, 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +54,21 @@ class Scan:
         return int(np.count_nonzero(product.b_of_row >= 0)) * product.shape[1]
 
 
+class _Seen(NamedTuple):
+    """One window's part of a Scan. Its arrays have a value for each of `rows`."""
+
+    rows: Index
+    present: int
+    worst: float
+    rate: float
+    margins: Array
+    slack: float | None
+    shown: Array | np.bool_ | bool
+    hidden: Array | np.bool_ | bool
+    overflows: int
+    strays: int
+
+
 def scan(evidence: Evidence) -> Scan:
     """Mark the suspects afresh."""
     m, n = evidence.product.shape
@@ -53,59 +76,88 @@ def scan(evidence: Evidence) -> Scan:
     shown, hidden = np.zeros((2, m), bool)
     present = overflows = strays = 0
     worst, rate, slack = 0.0, 0.0, None
-    for window in windows(evidence):
-        rows, seen, rate = window.rows, window.seen, window.rate
-        suspect[rows, window.cols] = marks = window.suspect
-        present += int(np.count_nonzero(seen.present))
-        if marks.any():
-            worst = max(worst, float(np.max(window.excess / window.margin, where=marks, initial=0)))
-        sizes = np.abs(window.exact)
-        margins = np.fmax.reduce(window.margin - rate * sizes, axis=1)
-        row_margins[rows] = np.fmax(row_margins[rows], margins)
+    for seen in _each_window(evidence, partial(_marked, suspect)):
+        row_margins[seen.rows] = np.fmax(row_margins[seen.rows], seen.margins)
+        shown[seen.rows] |= seen.shown
+        hidden[seen.rows] |= seen.hidden
+        present, worst, rate = present + seen.present, max(worst, seen.worst), seen.rate
+        overflows, strays = overflows + seen.overflows, strays + seen.strays
         if seen.slack is not None:
-            slack = max(slack or 0.0, float(seen.slack.max()))
-            shown[rows] |= (seen.present & (sizes > seen.slack)).any(axis=1)
-            hidden[rows] |= (seen.present & (window.sums != 0) & (sizes > 0)).any(axis=1)
-        if not np.isfinite(seen.values.sum()):
-            lost = ~np.isfinite(seen.values) & seen.present
-            strays += int(np.count_nonzero(lost & marks))
-            overflows += int(np.count_nonzero(lost & ~marks))
+            slack = max(slack or 0.0, seen.slack)
     return Scan(
         replace(evidence, suspect=suspect),
-        *(int(np.count_nonzero(suspect)), present, worst, rate, row_margins),
-        *(slack, np.flatnonzero(hidden & ~shown), overflows, strays),
+        suspects=int(np.count_nonzero(suspect)),
+        present=present,
+        worst=worst,
+        rate=rate,
+        row_margins=row_margins,
+        slack=slack,
+        unprinted_rows=np.flatnonzero(hidden & ~shown),
+        overflows=overflows,
+        strays=strays,
     )
 
 
 def gathered(evidence: Evidence, read: Callable[[Window], Array], fill: float | bool) -> Array:
     """Something of every window, as one M x N array. `fill` is for rows that nothing writes."""
     whole = np.full(evidence.product.shape, fill)
-    with np.errstate(all="ignore"):
-        for window in windows(evidence):
-            whole[window.rows, window.cols] = read(window)
+
+    def write(window: Window) -> None:
+        whole[window.rows, window.cols] = read(window)
+
+    for _ in _each_window(evidence, write):
+        pass
     return whole
 
 
-def windows(evidence: Evidence) -> Iterator[Window]:
-    """Windows that cover the rows that are due. Each panel of B is widened only once."""
+def _marked(suspect: Array, window: Window) -> _Seen:
+    seen, sizes = window.seen, np.abs(window.exact)
+    suspect[window.rows, window.cols] = marks = window.suspect
+    worst = np.max(window.excess / window.margin, where=marks, initial=0) if marks.any() else 0
+    lost, is_printed = ~np.isfinite(seen.values) & seen.present, seen.slack is not None
+    return _Seen(
+        window.rows,
+        present=int(np.count_nonzero(seen.present)),
+        worst=float(worst),
+        rate=window.rate,
+        margins=np.fmax.reduce(window.margin - window.rate * sizes, axis=1),
+        slack=None if seen.slack is None else float(seen.slack.max()),
+        shown=is_printed and (seen.present & (sizes > seen.slack)).any(axis=1),
+        hidden=is_printed and (seen.present & (window.sums != 0) & (sizes > 0)).any(axis=1),
+        overflows=int(np.count_nonzero(lost & ~marks)),
+        strays=int(np.count_nonzero(lost & marks)),
+    )
+
+
+def _each_window(evidence: Evidence, read: Callable[[Window], R]) -> Iterator[R]:
+    """Read windows that cover the rows that are due. A thread takes a panel of B at a time."""
     product = evidence.product
     (m, n), k = product.shape, product.k
+    cost = m * n * (_PRODUCTS_A_TERM * k + _PRODUCTS_AN_OUTPUT)
     panel_size, band_size, window_size = (
-        int(np.clip(m * n * share, least, most)) for share, least, most in (_PANEL, _BAND, _WINDOW)
+        int(np.clip(m * n * share / thread_count(cost), least, most))
+        for share, least, most in (_PANEL, _BAND, _WINDOW)
     )
     width = ceil_div(n, ceil_div(n, max(1, min(panel_size // k, window_size))))
     height = max(1, min(band_size // k, window_size // width))
     order = np.argsort(product.b_of_row, kind="stable")
     groups = np.split(order, np.flatnonzero(np.diff(product.b_of_row[order])) + 1)
-    jobs = [
-        (rows[top : top + height], slice(left, left + width), top == 0)
+    tasks = [
+        (rows[top : top + _BANDS_A_TASK * height], slice(left, left + width))
         for rows in groups
         if product.b_of_row[rows[0]] >= 0
         for left in range(0, n, width)
-        for top in range(0, len(rows), height)
+        for top in range(0, len(rows), _BANDS_A_TASK * height)
     ]
-    panel = None
-    for rows, cols, is_new in track(jobs, "Diagnosing") if len(jobs) > 1 else jobs:
-        if is_new:
+
+    def work(task: tuple[Array, slice]) -> list[R]:
+        rows, cols = task
+        output, rounding = evidence.output, evidence.rounding
+        with np.errstate(all="ignore"):
             panel = Factor(product.b_cols(cols, product.b_of_row[rows[0]]))
-        yield Window.of(product, evidence.output, evidence.rounding, rows, cols, panel)
+            bands = (rows[top : top + height] for top in range(0, len(rows), height))
+            return [read(Window.of(product, output, rounding, x, cols, panel)) for x in bands]
+
+    with one_blas_thread():
+        for results in run_all(work, tasks, cost, "Diagnosing"):
+            yield from results

@@ -14,6 +14,7 @@ from ...origin import recorded
 from ...sim import check_kernel, check_shape, input_format
 from ..compare import Stored, stored
 from ..evidence import Product
+from .blas import one_blas_thread
 from .diagnosis import Diagnosis
 from .examine import examine
 from .setup import Setup
@@ -171,7 +172,7 @@ def diagnosed(
     if ranks > 1:
         setup = replace(setup, slices=ranks * (setup.slices or 1))
     product = on_the_chip(product, setup.launch)
-    with np.errstate(all="ignore"):
+    with np.errstate(all="ignore"), one_blas_thread():
         if cells is not None:
             return examine(product, cells, setup, shape, partial)
         assert isinstance(actual, Dump)

@@ -1,7 +1,10 @@
 """Where some rows cross some columns: the output, the exact result and the bound between them."""
 
+from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -10,6 +13,8 @@ from ..compare import HALVES, Observed
 from .output import Output
 from .product import Index, Product, crossing
 from .rounding import FLOAT32, RESULT_WEIGHT, Rounding, unit_roundoff
+
+T = TypeVar("T")
 
 # Below this share of nonzero values, the terms are counted: adding a zero rounds nothing.
 _SPARSE = 0.6
@@ -29,22 +34,30 @@ _LEVELS_OFF = 6.0
 _MOVED_ROUNDING = 1e-3
 
 
+class _cached(cached_property[T]):
+    """Without Python 3.11's lock, which would let only one thread at a time work on any window."""
+
+    def __init__(self, function: Callable[[Any], T]) -> None:
+        super().__init__(function)
+        self.lock = nullcontext()
+
+
 @dataclass(frozen=True, eq=False)
 class Factor:
     """Rows of A or columns of B, as float64."""
 
     values: Array
 
-    @cached_property
+    @_cached
     def short_squares(self) -> Array:
         return np.square(self.values, dtype=np.float32)
 
-    @cached_property
+    @_cached
     def is_sparse(self) -> bool:
         some = self.values[::7, ::5]
         return bool(np.count_nonzero(some) < _SPARSE * some.size)
 
-    @cached_property
+    @_cached
     def nonzero(self) -> Array:
         return np.asarray(self.values != 0, np.float32)
 
@@ -89,7 +102,7 @@ class Window:
             sums += product.bias_at(rows, cols)
         return cls(product, output, rounding, rows, cols, factors, sums)
 
-    @cached_property
+    @_cached
     def squares(self) -> Array:
         """Each accumulator's sum of squared finite terms."""
         squares = np.zeros(self.sums.shape)
@@ -103,7 +116,7 @@ class Window:
             squares += _finite_squares(self.product.per_column(bias, self.rows, self.cols))
         return squares
 
-    @cached_property
+    @_cached
     def terms(self) -> Array | int:
         """How many of each accumulator's terms are not zero."""
         if not any(left.is_sparse or right.is_sparse for _, left, right in self.factors):
@@ -113,7 +126,7 @@ class Window:
             terms[own] = left.nonzero @ right.nonzero
         return terms
 
-    @cached_property
+    @_cached
     def seen(self) -> Observed:
         seen: Observed = crossing(self.output.cells, self.rows, self.cols)
         seen.present[self.product.b_of_row[self.rows] < 0] = False
@@ -123,16 +136,16 @@ class Window:
     def present(self) -> Array:
         return self.seen.present
 
-    @cached_property
+    @_cached
     def actual(self) -> Array:
         """The output. NaN where it is absent."""
         return np.where(self.present, self.seen.values, np.nan)
 
-    @cached_property
+    @_cached
     def exact(self) -> Array:
         return self.product.activate(self._scaled, self.rows, self.cols)
 
-    @cached_property
+    @_cached
     def size(self) -> Array:
         """The size that each running sum typically has, whatever the order, times its scales."""
         size = _finite_squares(self.sums)
@@ -142,7 +155,7 @@ class Window:
         size *= self._gain
         return size
 
-    @cached_property
+    @_cached
     def sum_margin(self) -> Array:
         """How far the order of summation can move each sum, times its scales."""
         product, rounding = self.product, self.rounding
@@ -160,24 +173,24 @@ class Window:
             margin *= rounding.widening[self.rows, None]
         return margin
 
-    @cached_property
+    @_cached
     def margin(self) -> Array:
         """How far rounding can move each output before its last conversion."""
         margin = self.sum_margin + self._epilogue_margin()
         return margin if self.product.epilogue.activation is None else self._activated(margin)
 
-    @cached_property
+    @_cached
     def bound(self) -> Array:
         """How far rounding can move each output, with its last conversion."""
         conversion = ulp(self.exact, self.output.format)
         return self.margin + (conversion if self.rounding.truncates else conversion / 2)
 
-    @cached_property
+    @_cached
     def excess(self) -> Array:
         """Each output's error, less what its conversion and printing explain."""
         return self.output.excess(self.seen, self.exact, self.rounding.truncates)
 
-    @cached_property
+    @_cached
     def suspect(self) -> Array:
         """The outputs that this rounding cannot give."""
         suspect: Array = self.excess > self.margin
@@ -187,7 +200,7 @@ class Window:
                 suspect &= ~(lost & self._may_overflow())
         return suspect
 
-    @cached_property
+    @_cached
     def score(self) -> Array:
         """`excess` over `margin`. NaN where the output is absent."""
         with np.errstate(divide="ignore", invalid="ignore"):
@@ -216,15 +229,15 @@ class Window:
             moved *= _MOVED_ROUNDING + self.rounding.narrow_rate(self.product.k)
             return np.asarray(excess > moved + self.margin)
 
-    @cached_property
+    @_cached
     def _finite_exact(self) -> Array:
         return _finite(self.exact)
 
-    @cached_property
+    @_cached
     def _gain(self) -> Array | float:
         return np.abs(self.product.gain_at(self.rows, self.cols))
 
-    @cached_property
+    @_cached
     def _scaled(self) -> Array:
         return self.product.scaled(self.sums, self.rows, self.cols)
 
