@@ -2,6 +2,7 @@ from . import acl as acl
 from . import device as device
 from . import ops as ops
 from . import testing as testing
+from . import torch as torch
 from .dump import Dump as Dump
 from .dump import Record as Record
 from .dump import stitch as stitch

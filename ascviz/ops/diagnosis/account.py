@@ -33,7 +33,7 @@ class Expectation(NamedTuple):
     loose: Array
 
 
-class Fault(NamedTuple):
+class Hypothesis(NamedTuple):
     """What some rows would hold if the kernel had this fault. NaN stands for any value."""
 
     cause: str
@@ -41,7 +41,7 @@ class Fault(NamedTuple):
     values: Array
 
 
-class Account(ABC):
+class OutputAccount(ABC):
     """One output of one call, as [row, column]."""
 
     def __init__(self, shape: tuple[int, ...], dtype: FormatLike, label: str = "") -> None:
@@ -63,7 +63,7 @@ class Account(ABC):
     @abstractmethod
     def expect(self, rows: Array) -> Expectation: ...
 
-    def faults(self, rows: Array, seen: Array) -> Iterator[Fault]:
+    def faults(self, rows: Array, seen: Array) -> Iterator[Hypothesis]:
         """Faults to try on a few wrong rows, the likelier first. `seen` lets them be fitted."""
         return iter(())
 

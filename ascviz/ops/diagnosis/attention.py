@@ -16,9 +16,9 @@ from .account import (
     SIGMAS,
     STEP32,
     UNIT32,
-    Account,
     Expectation,
-    Fault,
+    Hypothesis,
+    OutputAccount,
     best_fit,
     cut_lengths,
     padded_lengths,
@@ -41,7 +41,7 @@ def _(operation: Attention, actual: object, context: Context, partial: bool) -> 
     return examine(operation, [_Attention(operation)], actual, context, partial)
 
 
-class _Attention(Account):
+class _Attention(OutputAccount):
     """A row is one query of one head."""
 
     def __init__(self, operation: Attention) -> None:
@@ -133,7 +133,7 @@ class _Attention(Account):
             np.where(blind, 0, exact), *(np.where(blind, np.inf, x) for x in (fine, loose))
         )
 
-    def faults(self, rows: Array, seen: Array) -> Iterator[Fault]:
+    def faults(self, rows: Array, seen: Array) -> Iterator[Hypothesis]:
         return _Sample(self.operation, rows).faults(seen)
 
 
@@ -187,7 +187,7 @@ class _Sample:
     def _seeing(self, is_seen: Array, bias: Array) -> Array:
         return self._output(np.where(is_seen, self.raw * self.call.scale + bias, -np.inf))
 
-    def faults(self, seen: Array) -> Iterator[Fault]:
+    def faults(self, seen: Array) -> Iterator[Hypothesis]:
         yield from self._masks()
         yield from self._blocks(seen)
         yield from self._groupings()
@@ -197,52 +197,60 @@ class _Sample:
             return self._output(self.raw * scale + self.bias)
 
         for scale, name in ((1, "1"), (1 / dim, "1 / dim"), (dim**-0.5, "1 / sqrt(dim)")):
-            yield Fault("scale", f"the scale is {name}, not {call.scale:.4g}", scaled(scale))
+            yield Hypothesis("scale", f"the scale is {name}, not {call.scale:.4g}", scaled(scale))
         said = "the scale is applied after the mask is added"
-        yield Fault("scale", said, self._output((self.raw + self.bias) * call.scale))
+        yield Hypothesis("scale", said, self._output((self.raw + self.bias) * call.scale))
         fitted = best_fit(scaled, seen, 1e-4, 1e2)
-        yield Fault("scale", f"the scale is {fitted:.4g}, not {call.scale:.4g}", scaled(fitted))
+        yield Hypothesis(
+            "scale", f"the scale is {fitted:.4g}, not {call.scale:.4g}", scaled(fitted)
+        )
 
-    def _masks(self) -> Iterator[Fault]:
+    def _masks(self) -> Iterator[Hypothesis]:
         call, keys, given = self.call, self.keys, self.given
         queries = np.array(self.places)[:, 2:]
         if call.causal:
             for shift, words in ((1, "one key too many"), (-1, "one key too few")):
                 values = self._seeing(keys <= self.last + shift, given)
-                yield Fault(
+                yield Hypothesis(
                     "mask", f"the causal mask is off by one: each query sees {words}", values
                 )
-            yield Fault("mask", "the causal mask is not applied", self._seeing(keys >= 0, given))
+            yield Hypothesis(
+                "mask", "the causal mask is not applied", self._seeing(keys >= 0, given)
+            )
             for is_seen in (keys > self.last, keys >= self.last):
-                yield Fault("mask", "the causal mask is inverted", self._seeing(is_seen, given))
+                yield Hypothesis(
+                    "mask", "the causal mask is inverted", self._seeing(is_seen, given)
+                )
             for block in (size for size in BLOCK_SIZES if size < len(keys)):
                 said = f"the causal mask is not applied within the diagonal block of {block:,} keys"
-                yield Fault("mask", said, self._seeing(keys // block <= self.last // block, given))
+                yield Hypothesis(
+                    "mask", said, self._seeing(keys // block <= self.last // block, given)
+                )
         else:
             values = self._seeing(keys <= queries + self.lengths - call.queries, given)
-            yield Fault(
+            yield Hypothesis(
                 "mask", "a causal mask is applied; if it is meant, give causal=True", values
             )
         said = "the causal mask lines up the first query and key, not the last ones"
-        yield Fault("mask", said, self._seeing(keys <= queries, given))
+        yield Hypothesis("mask", said, self._seeing(keys <= queries, given))
         inside = (keys < self.lengths) & (keys <= self.last)
         if call.mask is not None:
-            yield Fault("mask", "the mask is not applied", self._seeing(inside, np.zeros(1)))
+            yield Hypothesis("mask", "the mask is not applied", self._seeing(inside, np.zeros(1)))
             hidden = inside & (given < -1e4)
-            yield Fault("mask", "the mask is inverted", self._seeing(hidden, np.zeros(1)))
+            yield Hypothesis("mask", "the mask is inverted", self._seeing(hidden, np.zeros(1)))
             for shift in (1, -1):
                 moved = given[:, np.clip(keys - shift, 0, len(keys) - 1)]
-                yield Fault(
+                yield Hypothesis(
                     "mask", f"the mask is off by {shift:+} key", self._seeing(inside, moved)
                 )
         said = "keys past a request's length are attended to"
-        yield Fault(
+        yield Hypothesis(
             "padding",
             said,
             self._seeing(inside | (keys >= self.lengths), np.where(inside, given, 0)),
         )
 
-    def _blocks(self, seen: Array) -> Iterator[Fault]:
+    def _blocks(self, seen: Array) -> Iterator[Hypothesis]:
         keys, scores, length = self.keys, self.scores, int(self.lengths.max())
         top = scores.max(axis=1, keepdims=True)
         weights = np.exp(scores - top)
@@ -257,14 +265,18 @@ class _Sample:
         )
         for kept in dict.fromkeys([*cut_lengths(length), measured]):
             said = f"the keys from {kept:,} on are left out"
-            yield Fault("lost-block", said, self._seeing(keys < kept, self.bias))
+            yield Hypothesis("lost-block", said, self._seeing(keys < kept, self.bias))
         for count in padded_lengths(length):
             said = f"the keys are padded with zeros to {count:,}, which are not masked"
-            yield Fault("padding", said, sums / (total + (count - self.lengths) * np.exp(-top)))
+            yield Hypothesis(
+                "padding", said, sums / (total + (count - self.lengths) * np.exp(-top))
+            )
         ends = np.minimum(self.last, self.lengths - 1)
         for block in (size for size in BLOCK_SIZES if size < length):
             said = f"each query's last block of {block:,} keys is left out"
-            yield Fault("lost-block", said, self._seeing(keys < ends // block * block, self.bias))
+            yield Hypothesis(
+                "lost-block", said, self._seeing(keys < ends // block * block, self.bias)
+            )
             stale = np.nan_to_num(np.exp(scores - running_maxima(scores, block)))
             stale_total, stale_sums = stale.sum(axis=1, keepdims=True), self._weighted(stale)
             for what, values in (
@@ -273,10 +285,10 @@ class _Sample:
                 ("output and sum are", stale_sums / stale_total),
             ):
                 said = f"the running {what} not rescaled between blocks of {block:,} keys"
-                yield Fault("rescale", said, values)
-        yield Fault("formula", "the output is not divided by the sum of the weights", sums)
+                yield Hypothesis("rescale", said, values)
+        yield Hypothesis("formula", "the output is not divided by the sum of the weights", sums)
 
-    def _groupings(self) -> Iterator[Fault]:
+    def _groupings(self) -> Iterator[Hypothesis]:
         call, count = self.call, self.call.k.shape[1]
         heads = [head for _, head, _ in self.places]
         choices = {
@@ -292,6 +304,8 @@ class _Sample:
             if kv_heads != self.own_heads:
                 raw, values = self._products(kv_heads)
                 scores = raw * call.scale + self.bias
-                yield Fault("head-grouping", said, self._output(scores, values))
-                yield Fault("head-grouping", f"for K, {said}", self._output(scores))
-                yield Fault("head-grouping", f"for V, {said}", self._output(self.scores, values))
+                yield Hypothesis("head-grouping", said, self._output(scores, values))
+                yield Hypothesis("head-grouping", f"for K, {said}", self._output(scores))
+                yield Hypothesis(
+                    "head-grouping", f"for V, {said}", self._output(self.scores, values)
+                )

@@ -13,7 +13,7 @@ from ...progress import track
 from ..judging import judge
 from ..operation import Context, Operation, Outputs, Recipe
 from ..operator import Operator
-from .account import SIGMAS, STEP32, Account, Expectation
+from .account import SIGMAS, STEP32, Expectation, OutputAccount
 from .examining import examine
 from .result import OperatorDiagnosis
 
@@ -139,7 +139,7 @@ def _accounts(operation: Custom, actual: object) -> Iterator["_Measured"]:
         yield _Measured(to_float64(golden), to_float64(benchmark), spread, format, label)
 
 
-class _Measured(Account):
+class _Measured(OutputAccount):
     """`spread` is how far a rounding of the inputs typically moves each output."""
 
     def __init__(

@@ -13,7 +13,7 @@ from ...schedule import cut
 from ...verdicts.compare import Observed, Stored, stored
 from ...wording import counted
 from ..operation import Context, Operation
-from .account import Account, Expectation, Fault
+from .account import Expectation, Hypothesis, OutputAccount
 from .result import OperatorDiagnosis
 
 _HELD_VALUES = 2**17
@@ -91,7 +91,7 @@ def _ratio(errors: Array, bound: Array) -> Array:
 
 def examine(
     operation: Operation,
-    accounts: Sequence[Account],
+    accounts: Sequence[OutputAccount],
     actual: object,
     context: Context,
     partial: bool,
@@ -128,7 +128,7 @@ class _Survey:
         errors, sizes: For each row, the squares of its errors and of its exact values.
     """
 
-    def __init__(self, account: Account, output: Stored, saturate: bool) -> None:
+    def __init__(self, account: OutputAccount, output: Stored, saturate: bool) -> None:
         self.account, self.output, self.saturate = account, output, saturate
         shape = account.rows, account.cols
         self.expected, self.score = np.empty(shape), np.empty(shape, np.float32)
@@ -156,7 +156,7 @@ class _Survey:
 
 
 def _examine(
-    operator: str, account: Account, actual: object, saturate: bool, partial: bool
+    operator: str, account: OutputAccount, actual: object, saturate: bool, partial: bool
 ) -> OperatorDiagnosis:
     given, shape = stored(actual, "actual", account.shape or (1,)), (account.rows, account.cols)
     absent, slack = (x if x is None else x.reshape(shape) for x in (given.absent, given.slack))
@@ -195,7 +195,7 @@ def _different_rows(expected: Array) -> int:
     return max(len(np.unique(np.abs(expected[:, :16]).sum(axis=1))), 1)
 
 
-def _explained(account: Account, rows: Array, part: _Rows, score: Array) -> Found:
+def _explained(account: OutputAccount, rows: Array, part: _Rows, score: Array) -> Found:
     """The fault that reproduces the suspects of a few rows, or else what can be measured."""
     exact, seen = part.expected.exact, part.seen.values
     own = part.score(exact)
@@ -207,7 +207,7 @@ def _explained(account: Account, rows: Array, part: _Rows, score: Array) -> Foun
         return float(np.mean(np.minimum(scores[suspect], 1e6)))
 
     is_blank = not seen[suspect].any()
-    fitting = [(0.0, Fault("unwritten", _UNWRITTEN, seen))] if is_blank else []
+    fitting = [(0.0, Hypothesis("unwritten", _UNWRITTEN, seen))] if is_blank else []
     for fault in account.faults(rows, seen) if suspect.sum() >= _FEW_SUSPECTS else ():
         scores = part.score(np.where(np.isnan(fault.values), seen, fault.values))
         is_stated = (~np.isnan(fault.values) | ~np.isfinite(seen))[suspect].mean() > 0.5
@@ -232,7 +232,7 @@ def _explained(account: Account, rows: Array, part: _Rows, score: Array) -> Foun
     return "fault", "unknown", detail
 
 
-def _hidden_fault(account: Account, rows: Array, part: _Rows) -> Found | None:
+def _hidden_fault(account: OutputAccount, rows: Array, part: _Rows) -> Found | None:
     """A fault that is smaller than the bound, but explains what float32 arithmetic does not."""
     own = part.beyond_fine(part.expected.exact)
     for fault in account.faults(rows, part.seen.values):

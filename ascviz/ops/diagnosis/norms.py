@@ -12,9 +12,9 @@ from ..operation import Context
 from .account import (
     STEP32,
     UNIT32,
-    Account,
     Expectation,
-    Fault,
+    Hypothesis,
+    OutputAccount,
     best_fit,
     blocked_sum_error,
     cut_lengths,
@@ -34,7 +34,7 @@ _USUAL_EPS = (0.0, 1e-12, 1e-8, 1e-6, 1e-5, 1e-4, 1e-3)
 
 @judge.register
 def _(operation: Norm, actual: object, context: Context, partial: bool) -> OperatorDiagnosis:
-    accounts: list[Account] = [_Normalised(operation)]
+    accounts: list[OutputAccount] = [_Normalised(operation)]
     if isinstance(operation, AddRmsNorm):
         accounts.append(_Added(operation))
     return examine(operation, accounts, actual, context, partial)
@@ -49,7 +49,7 @@ def _mean(values: Array) -> Array:
     return np.asarray(values.mean(axis=1, keepdims=True))
 
 
-class _Added(Account):
+class _Added(OutputAccount):
     def __init__(self, operation: AddRmsNorm) -> None:
         super().__init__(operation.x.shape, operation.x.dtype, "z")
         self.operation = operation
@@ -58,12 +58,12 @@ class _Added(Account):
         z = np.add(*_inputs(self.operation, rows))
         return Expectation(z, UNIT32 * np.abs(z), UNIT32 * np.abs(z))
 
-    def faults(self, rows: Array, seen: Array) -> Iterator[Fault]:
+    def faults(self, rows: Array, seen: Array) -> Iterator[Hypothesis]:
         for name, x in zip(("x1", "x2"), _inputs(self.operation, rows), strict=True):
-            yield Fault("formula", f"it is {name} alone, not the sum", x)
+            yield Hypothesis("formula", f"it is {name} alone, not the sum", x)
 
 
-class _Normalised(Account):
+class _Normalised(OutputAccount):
     def __init__(self, operation: Norm) -> None:
         label = "y" if isinstance(operation, AddRmsNorm) else ""
         super().__init__(operation.x.shape, operation.x.dtype, label)
@@ -96,7 +96,7 @@ class _Normalised(Account):
         )
         return Expectation(normal * self.gamma + self.beta, fine, loose)
 
-    def faults(self, rows: Array, seen: Array) -> Iterator[Fault]:
+    def faults(self, rows: Array, seen: Array) -> Iterator[Hypothesis]:
         inputs = _inputs(self.operation, rows)
         x, length, eps = np.sum(inputs, axis=0), self.cols, self.eps
 
@@ -114,27 +114,29 @@ class _Normalised(Account):
         mean_square, normal = square(d), d / np.sqrt(square(d) + eps)
         for count in padded_lengths(length):
             said = f"the mean divides by {count:,}, the padded length, and not by {length:,}"
-            yield Fault("padding", said, norm(d, square(d, count) + eps))
+            yield Hypothesis("padding", said, norm(d, square(d, count) + eps))
             if self.centres:
                 off = centred(x, count, length)
                 zeros = (count - length) / count * (x - off)[:, :1] ** 2
-                yield Fault("padding", said, norm(off, square(off) + eps))
-                yield Fault("padding", said, norm(off, square(off, count) + eps))
-                yield Fault("padding", said, norm(off, square(off, count) + zeros + eps))
-                yield Fault("padding", said, norm(off, square(x, count) - (x - off) ** 2 + eps))
+                yield Hypothesis("padding", said, norm(off, square(off) + eps))
+                yield Hypothesis("padding", said, norm(off, square(off, count) + eps))
+                yield Hypothesis("padding", said, norm(off, square(off, count) + zeros + eps))
+                yield Hypothesis(
+                    "padding", said, norm(off, square(x, count) - (x - off) ** 2 + eps)
+                )
                 said = f"{count - length:,} zeros of padding are centred, and enter the variance"
                 zeros = (count - length) / length * _mean(x) ** 2
-                yield Fault("padding", said, norm(d, mean_square + zeros + eps))
+                yield Hypothesis("padding", said, norm(d, mean_square + zeros + eps))
         for kept in cut_lengths(length):
             said = f"the sums stop after {kept:,} of {length:,} elements"
             for off in (d, centred(x, length, kept)) if self.centres else (d,):
-                yield Fault("lost-block", said, norm(off, square(off, length, kept) + eps))
+                yield Hypothesis("lost-block", said, norm(off, square(off, length, kept) + eps))
         outside = (np.sqrt(mean_square) + eps) ** 2
-        yield Fault("eps", "eps is added after the root, not under it", norm(d, outside))
+        yield Hypothesis("eps", "eps is added after the root, not under it", norm(d, outside))
         early = mean_square + eps / length
-        yield Fault("eps", "eps is added to the sum, before it is divided", norm(d, early))
+        yield Hypothesis("eps", "eps is added to the sum, before it is divided", norm(d, early))
         for other in _USUAL_EPS:
-            yield Fault("eps", f"eps is {other:g}, not {eps:g}", norm(d, mean_square + other))
+            yield Hypothesis("eps", f"eps is {other:g}, not {eps:g}", norm(d, mean_square + other))
         variants = {
             f"the squares are divided by {length - 1:,}, not {length:,}": norm(
                 d, square(d, max(length - 1, 1)) + eps
@@ -152,12 +154,16 @@ class _Normalised(Account):
             ),
             "x1 alone is normalised, not the sum": norm(inputs[0], square(inputs[0]) + eps),
         }
-        yield from (Fault("formula", said, values) for said, values in variants.items())
+        yield from (Hypothesis("formula", said, values) for said, values in variants.items())
         if (is_over := (d * d).max(axis=1, keepdims=True) > self.format.max).any():
             said = f"the squares overflow {self.format}"
-            yield Fault("overflow", said, norm(d, np.where(is_over, np.inf, mean_square + eps)))
+            yield Hypothesis(
+                "overflow", said, norm(d, np.where(is_over, np.inf, mean_square + eps))
+            )
         estimate = Rsqrt(cast(mean_square + eps, "float32")).run(Context.of(seed=0))
         said = "the root's reciprocal is Rsqrt's 8-bit estimate"
-        yield Fault("coarse-estimate", said, norm(d, to_float64(estimate) ** -2))
+        yield Hypothesis("coarse-estimate", said, norm(d, to_float64(estimate) ** -2))
         other = best_fit(lambda value: norm(d, mean_square + value), seen, 1e-12, 10)
-        yield Fault("eps", f"eps is about {other:.2g}, not {eps:g}", norm(d, mean_square + other))
+        yield Hypothesis(
+            "eps", f"eps is about {other:.2g}, not {eps:g}", norm(d, mean_square + other)
+        )

@@ -16,9 +16,9 @@ from .account import (
     BLOCK_SIZES,
     SIGMAS,
     STEP32,
-    Account,
     Expectation,
-    Fault,
+    Hypothesis,
+    OutputAccount,
     best_fit,
     blocked_sum_error,
     cut_lengths,
@@ -60,7 +60,7 @@ def _(
     return examine(operation, [_Instruction(operation, context)], actual, context, partial)
 
 
-class _Sum(Account):
+class _Sum(OutputAccount):
     """Each sum is a row of one column."""
 
     def __init__(self, operation: ReduceSum, context: Context) -> None:
@@ -105,27 +105,27 @@ class _Sum(Account):
             chains += [lanes.cumsum(axis=1), lanes.sum(axis=2).cumsum(axis=1)]
         return np.asarray(tree + np.max([(c**2).reshape(len(x), -1).sum(1) for c in chains], 0))
 
-    def faults(self, rows: Array, seen: Array) -> Iterator[Fault]:
+    def faults(self, rows: Array, seen: Array) -> Iterator[Hypothesis]:
         call = self.operation.take(rows)
         sums, length = to_float64(call.x).cumsum(axis=1), call.length
         # Over a few rows, the place where the running sums meet the outputs is plain to see.
         measured = int(np.nansum(np.abs(sums - seen), axis=0).argmin()) + 1
         for kept in dict.fromkeys([*cut_lengths(length), measured]):
             said = f"the sum stops after {kept:,} of {length:,} elements"
-            yield Fault("lost-block", said, sums[:, kept - 1 : kept])
+            yield Hypothesis("lost-block", said, sums[:, kept - 1 : kept])
         for kept in cut_lengths(length):
             said = f"only the elements from {kept:,} on are summed, as if each block began at 0"
-            yield Fault("lost-block", said, sums[:, -1:] - sums[:, kept - 1 : kept])
+            yield Hypothesis("lost-block", said, sums[:, -1:] - sums[:, kept - 1 : kept])
         whole = self.operation.x.reshape(-1)
         for count in padded_lengths(length):
             read = [to_float64(whole[row * length :][:count]).sum() for row in rows]
             said = f"it sums {count:,} elements, not {length:,}, and so reads into the next row"
-            yield Fault("padding", said, np.array(read)[:, None])
-        yield Fault("formula", "it is the mean, not the sum", sums[:, -1:] / length)
+            yield Hypothesis("padding", said, np.array(read)[:, None])
+        yield Hypothesis("formula", "it is the mean, not the sum", sums[:, -1:] / length)
         if self.format.name == "float16":
             chain = to_float64(replace(call, order="sequential").run(self.context))[:, None]
             said = "it adds one element after another in float16; if meant, give order='sequential'"
-            yield Fault("formula", said, chain)
+            yield Hypothesis("formula", said, chain)
 
 
 def running_maxima(scores: Array, block: int) -> Array:
@@ -138,7 +138,7 @@ def _normalised(weights: Array) -> Array:
     return np.asarray(weights / weights.sum(axis=1, keepdims=True))
 
 
-class _Softmax(Account):
+class _Softmax(OutputAccount):
     def __init__(self, operation: Softmax) -> None:
         super().__init__(operation.x.shape, operation.x.dtype)
         self.operation = operation
@@ -156,38 +156,40 @@ class _Softmax(Account):
         relative = np.expm1(self.cast * steps) + sum_error(self.cols, one, one)
         return Expectation(exact, fine, fine + exact * relative + least)
 
-    def faults(self, rows: Array, seen: Array) -> Iterator[Fault]:
+    def faults(self, rows: Array, seen: Array) -> Iterator[Hypothesis]:
         x, length = to_float64(self.operation.take(rows).x), self.cols
         top = x.max(axis=1, keepdims=True)
         powers = np.exp(x - top)
         total = powers.sum(axis=1, keepdims=True)
         for count in padded_lengths(length):
             said = f"{count - length:,} zeros of padding are counted in the sum"
-            yield Fault("padding", said, powers / (total + (count - length) * np.exp(-top)))
+            yield Hypothesis("padding", said, powers / (total + (count - length) * np.exp(-top)))
         for kept in cut_lengths(length):
             said = f"the sum stops after {kept:,} of {length:,} elements"
-            yield Fault("lost-block", said, powers / powers[:, :kept].sum(axis=1, keepdims=True))
+            yield Hypothesis(
+                "lost-block", said, powers / powers[:, :kept].sum(axis=1, keepdims=True)
+            )
         for block in (size for size in BLOCK_SIZES if size < length):
             stale = np.nan_to_num(np.exp(x - running_maxima(x, block)))
             said = f"earlier blocks of {block:,} are not rescaled when the maximum grows"
-            yield Fault("rescale", said, powers / stale.sum(axis=1, keepdims=True))
-            yield Fault("rescale", said, stale / total)
-            yield Fault("rescale", said, _normalised(stale))
+            yield Hypothesis("rescale", said, powers / stale.sum(axis=1, keepdims=True))
+            yield Hypothesis("rescale", said, stale / total)
+            yield Hypothesis("rescale", said, _normalised(stale))
             sums = np.add.reduceat(powers, np.arange(0, length, block), axis=1)
             said = f"each block of {block:,} is normalised by itself"
-            yield Fault("rescale", said, powers / np.repeat(sums, block, axis=1)[:, :length])
-        yield Fault("formula", "the powers are not divided by their sum", powers)
+            yield Hypothesis("rescale", said, powers / np.repeat(sums, block, axis=1)[:, :length])
+        yield Hypothesis("formula", "the powers are not divided by their sum", powers)
         for name in dict.fromkeys([self.format.name, "float32"]):
             raw = np.where(np.exp(x) > get_format(name).max, np.inf, np.exp(x))
             if np.isinf(raw).any():
                 said = f"the maximum is not subtracted, so Exp overflows {name}"
-                yield Fault("overflow", said, _normalised(raw))
+                yield Hypothesis("overflow", said, _normalised(raw))
         factor = best_fit(lambda scale: _normalised(np.exp(scale * (x - top))), seen, 1e-3, 1e3)
         said = f"the inputs are multiplied by {factor:.4g} first"
-        yield Fault("scale", said, _normalised(np.exp(factor * (x - top))))
+        yield Hypothesis("scale", said, _normalised(np.exp(factor * (x - top))))
 
 
-class _Ranks(Account):
+class _Ranks(OutputAccount):
     def __init__(self, operation: AllReduce) -> None:
         super().__init__(operation.tensors[0].shape, operation.tensors[0].dtype)
         self.tensors = [x.reshape(self.rows, self.cols) for x in operation.tensors]
@@ -210,7 +212,7 @@ class _Ranks(Account):
         fine = sum_error(len(terms), magnitude, exact)
         return Expectation(exact, fine, np.where(largest > self.format.max, np.inf, loose + fine))
 
-    def faults(self, rows: Array, seen: Array) -> Iterator[Fault]:
+    def faults(self, rows: Array, seen: Array) -> Iterator[Hypothesis]:
         terms, (exact, _, loose) = self._terms(rows), self.expect(rows)
         # How often each rank was added, by least squares on the outputs that are off.
         is_off = np.abs(seen - exact) > loose + ulp(exact, self.format) / 2
@@ -219,19 +221,19 @@ class _Ranks(Account):
         if independent < len(terms):
             said = "; the ranks' values are too alike to tell which"
             for term in terms[:_ALIKE_RANKS]:
-                yield Fault("rank", f"a rank is lost{said}", exact - term)
-                yield Fault("rank", f"a rank is added twice{said}", exact + term)
+                yield Hypothesis("rank", f"a rank is lost{said}", exact - term)
+                yield Hypothesis("rank", f"a rank is added twice{said}", exact + term)
         times = np.rint(fit)
         changes = [
             f"rank {rank} is {'lost' if count == 0 else 'added ' + counted(int(count), 'time')}"
             for rank, count in enumerate(times)
             if count != 1
         ]
-        yield Fault("rank", first_few(changes), np.tensordot(times, terms, 1))
-        yield Fault("formula", "it is the ranks' mean, not their sum", exact / len(terms))
+        yield Hypothesis("rank", first_few(changes), np.tensordot(times, terms, 1))
+        yield Hypothesis("formula", "it is the ranks' mean, not their sum", exact / len(terms))
 
 
-class _Instruction(Account):
+class _Instruction(OutputAccount):
     def __init__(self, operation: Reciprocal | Rsqrt, context: Context) -> None:
         super().__init__(operation.x.shape, operation.x.dtype)
         self.operation, self.context = operation, context
