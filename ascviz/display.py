@@ -1,7 +1,6 @@
-"""Showing any result in a notebook as its sentence and its picture."""
+"""Showing any result in a notebook as its verdict and its picture."""
 
 import sys
-from html import escape
 from typing import Any
 
 # By name, so that importing ascviz loads neither these modules nor matplotlib.
@@ -20,13 +19,9 @@ def register() -> None:
 def _show(result: Any) -> None:
     from IPython.display import display
 
-    from .plots import figure, has_picture
+    from .plots import picture_with_banner
+    from .render.outputs import notebook_outputs
 
-    text = getattr(result, "summary", None) or repr(result)
-    # The classes keep MathJax off text that came from a user's file.
-    html = (
-        f'<p class="tex2jax_ignore mathjax_ignore" style="white-space: pre-wrap">{escape(text)}</p>'
-    )
-    display({"text/plain": text, "text/html": html}, raw=True)
-    if has_picture(result):
-        display(figure(result))
+    for data, metadata in notebook_outputs(picture_with_banner(result)):
+        if data:
+            display(data, metadata=metadata, raw=True)

@@ -8,7 +8,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 
-from tests.browser.lab import find_chromium, start_lab
+from yardsticks.lab import find_chromium, start_lab
 
 from .harness import Row
 

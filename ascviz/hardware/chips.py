@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
-from ..errors import AscvizError
+from ..errors import Argument, AscvizError
 from .formats import FORMATS, Format, FormatLike, get_format
 
 KIB = 1024
@@ -94,8 +94,9 @@ class Chip:
         output = l0c if out_dtype is None else get_format(out_dtype)
         if output.name not in self.arch.outputs[l0c.name]:
             raise AscvizError(
-                f"{self.name} cannot write {output} from its {l0c} L0C. "
-                f"Set out_dtype to one of {', '.join(self.arch.outputs[l0c.name])}."
+                f"{self.name} cannot write {output} from its {l0c} L0C. Set ",
+                Argument("out_dtype"),
+                f" to one of {', '.join(self.arch.outputs[l0c.name])}."
             )
         return output
 

@@ -1,5 +1,6 @@
 """Pictures: each is described once as plain data, then drawn by matplotlib or a live canvas."""
 
+from ..render.banner import Banner
 from ..render.model import (
     Axis,
     Boxes,
@@ -16,10 +17,11 @@ from ..render.model import (
     box,
 )
 from ..render.style import Style
-from .dispatch import figure, has_picture, picture
+from .dispatch import figure, has_picture, picture, picture_with_banner, static_html
 
 __all__ = [
     "Axis",
+    "Banner",
     "Boxes",
     "Heatmap",
     "Layer",
@@ -36,4 +38,6 @@ __all__ = [
     "figure",
     "has_picture",
     "picture",
+    "picture_with_banner",
+    "static_html",
 ]

@@ -13,9 +13,10 @@ from ..render.model import Axis, Boxes, Heatmap, Layer, Panel, Picture, Points, 
 from ..render.style import Style
 from ..schedule import Determinism, Sum, run_indices
 from ..studies.consistency import BatchConsistency, RowConsistency
+from ..wording import counted
 from .bits import bits_panel
 from .dispatch import picture
-from .levels import core_outlines, level_title, off_and_on, picked, ulp_map
+from .levels import core_outlines, level_title, off_and_on, picked, study_banner, ulp_map
 
 Consistency: TypeAlias = RowConsistency | BatchConsistency
 
@@ -47,8 +48,12 @@ def consistency_picture(
     rows: tuple[int, int] | None = None,
     col: int | None = None,
     pool: str = "largest",
+    cured: bool = False,
 ) -> Picture:
-    """`rows` are two positions (or indices into the batch sizes) to compare in column `col`."""
+    """`rows` are two positions (or indices into the batch sizes) to compare in column `col`.
+
+    Their bits are those without the remedy, or with `cured` those with it.
+    """
     off, on = both_levels(result)
     cases, width = len(off.classes), off.outputs.shape[1]
     default_rows, default_col = telling_pick(result)
@@ -59,7 +64,8 @@ def consistency_picture(
         _map(study, key, pool, picked(list(pair), col)) for key, study in (("off", off), ("on", on))
     ]
     orders = [_k_orders(study, key, pair, col) for key, study in (("k off", off), ("k on", on))]
-    values = [off.outputs[off.classes[case], col] for case in pair]
+    shown = on if cured else off
+    values = [shown.outputs[shown.classes[case], col] for case in pair]
     caption = (
         "Every row of A is the same, so every row of C should be. Both sides repeat exactly from "
         "run to run; on the left, the K order depends on which core owns the row."
@@ -69,8 +75,18 @@ def consistency_picture(
     )
     if off.distinct == 1 or not off.launch.level:
         caption = "Each line is the same row of A. Colour marks outputs that differ from the first."
-    bits = bits_panel(f"Column {col} at level {off.launch.level:d}", names, values)
-    return Picture([maps, orders, [bits]], caption)
+    bits = bits_panel(f"Column {col} at level {shown.launch.level:d}", names, values)
+    where = f"in batches of {counted(cases, 'size')}"
+    if isinstance(result, RowConsistency):
+        where = f"at {counted(cases, 'position')}"
+    banner = study_banner(
+        f"one row {where} on a simulated {result.launch.chip}",
+        result.distinct,
+        on.launch.level if on.distinct == 1 else None,
+        result.launch.kernel,
+        result.summary,
+    )
+    return Picture([maps, orders, [bits]], caption, banner=banner)
 
 
 def _map(study: Consistency, key: str, pool: str, rings: list[Points]) -> Panel:

@@ -1,34 +1,23 @@
-"""Finding the picture of a result by its type."""
+"""Finding the picture of a result by its type, and showing it with no kernel."""
 
-import importlib
-import pkgutil
-from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import singledispatch
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from ..errors import AscvizError
+from ..render.banner import Banner
 from ..render.model import Picture
+from ..render.outputs import picture_html
+from ..result import Verdict
+from .registry import Registry
 
 if TYPE_CHECKING:
     from ..render.static import StaticFigure
 
-
-def import_all(package: str) -> None:
-    """Import every module of a package, so that each registers what it draws."""
-    for module in pkgutil.iter_modules(importlib.import_module(package).__path__):
-        importlib.import_module(f"{package}.{module.name}")
-
-
-@singledispatch
-def picture(result: object, **options: Any) -> Picture:
-    """Describe a result's picture. A module of this package adds one with `@picture.register`."""
-    if not has_picture(result):
-        raise AscvizError(
-            f"There is no picture of a {type(result).__name__}. Pass a result of ascviz, such as "
-            "av.plan(...) or av.variance(...), a Schedule or an array."
-        )
-    return picture(result, **options)
+#: `picture(result, **options)` describes a result. A module here adds one with `@picture.register`.
+picture: Registry[Picture] = Registry(
+    "ascviz.plots",
+    "There is no picture of a {}. Pass a result of ascviz, such as av.plan(...) or "
+    "av.variance(...), a Schedule or an array.",
+)
 
 
 @picture.register
@@ -38,9 +27,26 @@ def _(result: Picture) -> Picture:
 
 def has_picture(result: object) -> bool:
     """Whether `picture` can describe this."""
-    if picture.dispatch(type(result)) is picture.dispatch(object):
-        import_all("ascviz.plots")
-    return picture.dispatch(type(result)) is not picture.dispatch(object)
+    return picture.knows(result)
+
+
+def picture_with_banner(result: object, **options: Any) -> Picture:
+    """A result's picture, led by its summary and outcome unless it has a banner of its own.
+
+    A result that has no picture gives those words alone.
+    """
+    is_words = hasattr(result, "summary") and not has_picture(result) and not options
+    drawn = Picture([]) if is_words else picture(result, **options)
+    heading = drawn.heading or getattr(result, "summary", "")
+    if drawn.banner or not heading:
+        return replace(drawn, heading=heading)
+    tone = result.outcome if isinstance(result, Verdict) else "note"
+    return replace(drawn, heading=heading, banner=Banner.of(heading, tone))
+
+
+def static_html(result: object, **options: Any) -> str:
+    """A result as a fragment of HTML that stands alone: its verdict, panels, table and caption."""
+    return picture_html(picture_with_banner(result, **options))
 
 
 def figure(result: object, **options: Any) -> "StaticFigure":
@@ -57,20 +63,4 @@ def figure(result: object, **options: Any) -> "StaticFigure":
     """
     from ..render.static import render
 
-    with known_options(result):
-        described = picture(result, **options)
-    return render(described)
-
-
-@contextmanager
-def known_options(result: object) -> Iterator[None]:
-    """Report a misspelt keyword as the user's error, however far down it was passed."""
-    try:
-        yield
-    except TypeError as error:
-        option = str(error).partition("unexpected keyword argument ")[2]
-        if not option:
-            raise
-        raise AscvizError(
-            f"A {type(result).__name__} has no option {option}. Leave it out."
-        ) from error
+    return render(picture(result, **options))

@@ -8,11 +8,14 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from ..dump import Budget, Dump, Record, Stitched, core_name, stitch
+from ..errors import AscvizError
 from ..hardware import Array
+from ..render.banner import Banner
 from ..render.model import Axis, Boxes, Heatmap, Layer, Panel, Picture, Points, Rules, bars
 from ..render.style import BLUE, GREEN, GREY, INK, ORANGE, PAPER, PINK, RED, SKY, Style
 from .dispatch import picture
 from .dump_record import record_picture
+from .registry import check_options
 
 _MEMORIES = {"GM": BLUE, "UB": GREEN, "L1": SKY, "L0C": ORANGE}
 _STYLES = [
@@ -22,6 +25,20 @@ _STYLES = [
     Style(PINK, "dropped", "x"),
 ]
 _OTHER, _DROPPED = len(_STYLES) - 2, len(_STYLES) - 1
+_FINDINGS = {
+    "assert": "assert failed",
+    "damage": "cut off or damaged",
+    "overflow": "dump buffer full",
+    "dropped": "records dropped",
+    "wrong-core": "wrong kind of core",
+    "non-finite": "inf or NaN",
+    "all-zero": "all zeros",
+    "repeat": "repeated values",
+    "no-records": "no records",
+    "skipped": "files skipped",
+}
+# These are about the file, and say nothing of the kernel.
+_BESIDE = ("damage", "skipped")
 _MAX_TICKS, _MAX_FLAGS, _MAX_LISTED = 12, 2000, 6
 # A map shows at most so many cores, and so many cells.
 _MAX_CORES, _MAX_CELLS = 1024, 1 << 22
@@ -88,12 +105,22 @@ def first_shown(dump: Dump) -> int:
 
 
 def stitched_with(
-    dump: Dump, record: Record, tiling: Any, layout: str | None = None, per_tile: int | None = None
+    dump: Dump,
+    record: Record,
+    tiling: Any,
+    layout: str | None = None,
+    per_tile: int | None = None,
+    occurrences: tuple[int, int] | None = None,
 ) -> Stitched:
     """The matrix that a record makes together with the others of its desc and memory."""
     alike = dump.select(
         desc=record.desc, position=record.position, core_type=record.core_type, source=record.source
     )
+    if occurrences is not None:
+        if len(occurrences) != 2:
+            raise AscvizError("Give the first occurrence and the last, such as 0, 3.")
+        first, last = occurrences
+        alike = replace(alike, records=[x for x in alike if first <= x.occurrence <= last])
     return stitch(alike, tiling, layout=layout, per_tile=per_tile)
 
 
@@ -103,6 +130,7 @@ def dump_picture(
     record: int | None = None,
     tiling: Any = None,
     per_tile: int | None = None,
+    occurrences: tuple[int, int] | None = None,
     **options: Any,
 ) -> Picture:
     """Draw a dump.
@@ -112,6 +140,7 @@ def dump_picture(
         record: The index of the record to show in full. By default the first of L0C.
         tiling: A Tiling or Schedule, to show that record stitched with the other cores' tiles.
         per_tile: As for `stitch`.
+        occurrences: The first and the last to stitch, where the dump has several launches.
         **options: rows, cols, layout, chip, show, golden and at, as for a Record.
     """
     index = first_shown(dump) if record is None else record
@@ -119,8 +148,10 @@ def dump_picture(
     if len(dump) or record:
         chosen, place = dump[index], f"Record {index:,} of {len(dump):,}, " * (len(dump) > 1)
         if tiling is not None:
-            chosen = stitched_with(dump, chosen, tiling, options.pop("layout", None), per_tile)
+            layout = options.pop("layout", None)
+            chosen = stitched_with(dump, chosen, tiling, layout, per_tile, occurrences)
             place = "Stitched: "
+        check_options(record_picture, options, "A Dump")
         shown = record_picture(chosen, **options)
     overview = [_map_panel(dump, index)] if len(dump) + len(dump.dropped) > 1 else []
     overview += [_budget_panel(dump)] if dump.budgets else []
@@ -130,6 +161,29 @@ def dump_picture(
         rows=[*shown.rows, overview] if overview else shown.rows,
         heading=(f"{origin}. " if origin else "") + place + shown.heading,
         table=_explanations(dump),
+        banner=_banner(dump, shown.banner or Banner.of(shown.heading), place),
+    )
+
+
+def _banner(dump: Dump, own: Banner, place: str) -> Banner:
+    """The verdict against a golden leads, or else the gravest finding, or else the record."""
+    findings = {_FINDINGS.get(each.kind, each.kind): each.message for each in dump.findings}
+    findings |= own.findings
+    if dump.simulated:
+        findings["simulated"] = "ascviz made this dump, and no device."
+    gravest = next((each for each in dump.findings if each.kind not in _BESIDE), None)
+    if own.tone != "note":
+        return replace(own, findings=findings)
+    if gravest is None:
+        return replace(own, sentence=place + own.sentence, findings=findings)
+    label = _FINDINGS.get(gravest.kind, gravest.kind)
+    del findings[label]
+    return Banner(
+        "fail" if gravest.kind in ("fault", "assert") else "caution",
+        f"{label[0].upper()}{label[1:]}:",
+        Banner.of(gravest.message).sentence,
+        findings,
+        f"{place}{own.sentence} {own.detail}",
     )
 
 

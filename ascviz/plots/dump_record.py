@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from ..dump import Record, Stitched, absent_cells, locate, padded_to, with_absent
-from ..errors import AscvizError, check_choice, check_pair
+from ..errors import Argument, AscvizError, check_choice, check_pair
 from ..hardware import FRACTAL, Array, ChipLike, Layout, as_array, ceil_div
+from ..render.banner import Banner
 from ..render.model import Axis, Boxes, Heatmap, Layer, Panel, Picture, Rules, Scale, box
 from ..render.style import GREY, INK, PADDING, Style
 from ..verdicts.compare import compare
@@ -18,8 +19,9 @@ from .compare import share_cells
 from .dispatch import picture
 
 SHOWN = ("both", "folded", "raw")
-HEIGHT = 270
+HEIGHT = 250
 _MAX_LABELLED_TILES = 2048
+_AT = "at=(row, column)"
 _VALUES = Scale("value", "diverging")
 
 
@@ -91,14 +93,17 @@ def record_picture(
     folding = Folding.of(record, rows, cols, layout, chip)
     plain = folding.layout.name == "ND"
     notes = _notes(record, folding)
+    heading = " ".join([record.summary, *notes.values()])
+    banner = Banner.of(heading, findings=notes)
     panels = []
     if show == "raw" or (show == "both" and not plain and golden is None):
         panels.append(_raw(record, folding))
     if show != "raw":
         panels.append(_folded(record, folding))
     if golden is not None:
-        overlay, verdict = _against(record, folding, golden, at)
-        panels, notes = panels + overlay, [*notes, verdict]
+        overlay, verdict, said = _against(record, folding, golden, at)
+        banner = replace(verdict, findings=notes, detail=f"{verdict.detail} {heading}".strip())
+        panels, heading = panels + overlay, f"{heading} {said}"
     caption = (
         f"{folding.layout.name} stores the matrix in {folding.layout.fractal_rows} x "
         f"{folding.layout.fractal_cols} fractals, so memory order, which is what the log lists, "
@@ -106,7 +111,7 @@ def record_picture(
         if len(panels) == 2 and golden is None and folding.cols > folding.layout.fractal_cols
         else "Hover over a cell for its exact value and bits, and drag to zoom."
     )
-    return Picture([panels], caption, heading=" ".join([record.summary, *notes]))
+    return Picture([panels], caption, heading=heading, banner=banner)
 
 
 def as_record(array: Array) -> Record:
@@ -117,17 +122,18 @@ def as_record(array: Array) -> Record:
 
 @picture.register(np.ndarray)
 def _(array: Array, **options: Any) -> Picture:
-    return record_picture(as_record(array), **options)
+    return picture(as_record(array), **options)
 
 
-def _notes(record: Record, folding: Folding) -> list[str]:
-    notes = []
+def _notes(record: Record, folding: Folding) -> dict[str, str]:
+    notes = {}
     if folding.guessed and len(record.values) > 1:
-        notes.append(
-            f"It states no shape: {folding.rows} x {folding.cols} is a guess, so set rows and cols."
+        notes["shape guessed"] = (
+            f"It states no shape: {folding.rows} x {folding.cols} is a guess, so set its rows and "
+            "columns."
         )
     if (surplus := len(record.values) - math.prod(folding.padded)) > 0:
-        notes.append(
+        notes["values left out"] = (
             f"The matrix leaves out its last {counted(surplus, 'value')}, so it is folded wrongly "
             "unless the kernel stored a tile of this size."
         )
@@ -188,8 +194,8 @@ def _tile_outlines(record: Record) -> list[Layer]:
 
 def _against(
     record: Record, folding: Folding, golden: object, at: tuple[int, int] | None
-) -> tuple[list[Panel], str]:
-    """The golden's part and the differences, and what they say."""
+) -> tuple[list[Panel], Banner, str]:
+    """The golden's part and the differences, and what they say: as a banner, and in full."""
     shape = folding.rows, folding.cols
     whole = as_array(golden, "golden")
     if whole.ndim != 2 and whole.size != math.prod(shape):
@@ -204,21 +210,28 @@ def _against(
     if at is None and any(own - got >= FRACTAL for own, got in zip(shape, part.shape, strict=True)):
         raise AscvizError(
             f"The golden is {whole.shape[0]} x {whole.shape[1]}, smaller than this {shape[0]} x "
-            f"{shape[1]} matrix. Choose the record that it belongs to, or set rows and cols."
+            f"{shape[1]} matrix. Choose the record that it belongs to, or set ",
+            *(Argument("rows"), " and ", Argument("cols"), "."),
         )
     window = np.s_[: part.shape[0], : part.shape[1]]
     cropped = replace(record, values=tile[window].ravel(), layout="ND", shape=part.shape)
     comparison = compare(cropped, part)
     where = f" at [{top}, {left}]" if whole.shape != shape else ""
     verdict = f"Against the golden{where}: {comparison.summary}"
+    banner = Banner.of(comparison.summary, comparison.outcome)
     if at is None and part.shape != whole.shape:
         # A kernel that computed the wrong tile would match there too.
         where += ", a guess"
         said = "Inconclusive: it matches there." if comparison.passed else comparison.summary
+        request = AscvizError("Say where it belongs with ", Argument("at", python=_AT), ".")
         verdict = (
             f"Its place in the golden is not given, and it fits best at [{top}, {left}]. {said} "
-            "Say where it belongs with at=(row, column), or stitch the tiles."
+            f"{request}"
         )
+        if comparison.passed:
+            sentence = f"it matches at [{top}, {left}], but so would a misplaced tile."
+            banner = Banner("inconclusive", "Inconclusive:", sentence)
+        banner = replace(banner, request=request.worded)
     panels = [
         _matrix_panel(f"Golden{where}", "golden", _heatmap(part)),
         _matrix_panel(
@@ -228,4 +241,4 @@ def _against(
             *_tile_outlines(record),
         ),
     ]
-    return panels, verdict
+    return panels, banner, verdict

@@ -7,10 +7,11 @@ import numpy as np
 
 from ..hardware import Array
 from ..render import style
+from ..render.banner import Banner
 from ..render.model import Boxes, Heatmap, Points, Scale, box
 from ..render.style import Style
 from ..schedule import Schedule
-from ..sim import Launch
+from ..sim import Kernel, Launch
 
 LEVEL_NAMES = ("Determinism off", "Determinism on", "Strong consistency", "Batch consistency")
 EQUAL = Style(style.FAINT, "same bits")
@@ -42,6 +43,23 @@ def off_and_on(study: Study, switch: int) -> tuple[Study, Study]:
 def level_title(launch: Launch, distinct: int) -> str:
     counted = f"{distinct:,} different results" if distinct > 1 else "one result"
     return f"{LEVEL_NAMES[launch.level]} (level {launch.level:d}): {counted}"
+
+
+def study_banner(
+    cases: str, distinct: int, cure: int | None, kernel: Kernel, detail: str
+) -> Banner:
+    """Whether `cases`, such as "20 runs", gave the same bits, and the level that makes them."""
+    findings = {}
+    if distinct > 1:
+        findings[
+            "no level stops it" if cure is None else f"determinism level {cure:d} stops it"
+        ] = detail
+    if kernel.arithmetic is not None:
+        findings["your arithmetic"] = repr(kernel.arithmetic)
+    if distinct == 1:
+        return Banner("pass", "Same bits:", f"{cases} gave one result.", findings, detail)
+    sentence = f"{cases} gave {distinct:,} different results."
+    return Banner("caution", "Bits differ:", sentence, findings, detail)
 
 
 def ulp_map(ulp: Array, label: str, pool: str) -> Heatmap:

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from ..device import Access, MatmulRun, MemoryMap, OutOfBoundsError, Region, Run
 from ..errors import check_int
+from ..render.banner import Banner, Tone
 from ..render.model import Axis, Boxes, Heatmap, Layer, Panel, Picture, Rules
 from ..render.style import BLUE, FAINT, GREY, INK, ORANGE, PADDING, PAPER, RED, Style
 from .dispatch import picture
@@ -36,6 +37,7 @@ def memory_map_picture(result: MemoryMap, access: int | None = None) -> Picture:
         return Picture(
             [[whole]],
             "In this model tensors lie back to back, so an overrun would land in the next.",
+            banner=Banner.of(result.summary, "pass"),
         )
     return Picture(
         [[whole], [_close_up(regions, shown)]],
@@ -43,6 +45,7 @@ def memory_map_picture(result: MemoryMap, access: int | None = None) -> Picture:
         "overwrites here. A device's allocator may leave gaps. "
         "A strided copy is drawn as the check sees it, from first byte to last.",
         table=_table(result, shown),
+        banner=Banner.of(result.summary, "fail"),
     )
 
 
@@ -50,6 +53,8 @@ def memory_map_picture(result: MemoryMap, access: int | None = None) -> Picture:
 def run_picture(result: Run, access: int | None = None) -> Picture:
     """The memory map, and the elements of C that the stray accesses made wrong."""
     drawn = memory_map_picture(result.memory_map, access)
+    tone: Tone = "fail" if result.memory_map.accesses else "pass"
+    drawn = replace(drawn, banner=Banner.of(result.summary, tone))
     if not isinstance(result, MatmulRun) or not result.wrong.any():
         return drawn
     cells = Heatmap(result.wrong, [Style(FAINT, "right"), Style(RED, "wrong")])
@@ -60,7 +65,8 @@ def run_picture(result: Run, access: int | None = None) -> Picture:
 
 @picture.register
 def _(result: OutOfBoundsError) -> Picture:
-    return replace(memory_map_picture(result.memory_map), heading=str(result))
+    drawn = memory_map_picture(result.memory_map)
+    return replace(drawn, heading=str(result), banner=Banner.of(str(result), "fail"))
 
 
 def _close_up(regions: Sequence[Region], access: Access) -> Panel:

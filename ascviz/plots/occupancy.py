@@ -1,12 +1,14 @@
 """What a tiling puts in L0C and the other buffers, and the map of base blocks that would fit."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from ..hardware import FRACTAL, align, ceil_div
 from ..planner import BaseChoices, base_choices, estimate
 from ..planner.choices import explain, refusals
+from ..render.banner import Banner
 from ..render.model import (
     Axis,
     Boxes,
@@ -42,26 +44,29 @@ ILLEGAL = {
 MAX_GRID_LINES = 4096
 
 
-def occupancy_picture(t: Tiling, **fixed: int | None) -> Picture:
+def occupancy_picture(t: Tiling, k_shift: bool, banner: Banner, **fixed: int | None) -> Picture:
     """`fixed` has the `cores`, `base_k` and `db_l0c` that the map's choices keep."""
     choices, refused = base_choices(t, **fixed), refusals(t)
     nearest = choices.nearest(t.base_m, t.base_n) if refused else None
-    heading = ""
+    advice = ""
     if nearest and nearest != (t.base_m, t.base_n):
         advice = "The nearest legal choice is {} x {}.".format(*nearest)
-        heading = f"Illegal. {refused[0].message} {advice}"
+        label = "nearest: {} x {}".format(*nearest)
+        banner = replace(banner, findings={label: advice, **banner.findings})
     elif refused:
-        nearest, heading = None, f"Illegal. {explain(t, refused[:1])}"
+        nearest, advice = None, explain(t, ()).strip()
+    banner = replace(banner, detail=f"{advice} {banner.detail}".strip())
     rows = [[_l0c(t), _choices(t, choices, nearest)], [_buffers(t)]]
     if t.valid:
-        rows[1].append(estimate_panels(estimate(t))[0])
+        rows[1].append(estimate_panels(estimate(t, k_shift=k_shift))[0])
     listed = [[v.severity, v.rule, v.message] for v in t.violations()]
     return Picture(
         rows,
         "Each cell of L0C is a 16 x 16 fractal. A larger base block reads A and B fewer times, so "
         "the fast choices lie along the L0C limit, unless they leave cores idle.",
         table=[["severity", "rule", "cause"], *listed] if listed else (),
-        heading=heading,
+        heading=f"{t.summary} {advice}".strip(),
+        banner=banner,
     )
 
 

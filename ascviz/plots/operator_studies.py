@@ -6,7 +6,7 @@ from ..schedule import Determinism
 from ..wording import counted
 from .add_trees import tree_panels
 from .dispatch import picture
-from .levels import LEVEL_NAMES, picked, ulp_map
+from .levels import LEVEL_NAMES, picked, study_banner, ulp_map
 
 _MAX_LABELS = 16
 
@@ -40,7 +40,18 @@ def operator_study_picture(
     return Picture(
         [maps, tree_panels(trees, one.index)],
         f"The trees show how the picked output is summed. {caption}",
+        banner=study_banner(
+            _cases(result), result.distinct, result.cure, result.context.kernel, result.summary
+        ),
     )
+
+
+def _cases(study: OperatorStudy) -> str:
+    name, chip = study.operation.name, study.context.chip
+    if isinstance(study, OperatorVariance):
+        return f"{counted(study.runs, 'run')} of {name} on a simulated {chip}"
+    assert isinstance(study, OperatorConsistency)
+    return f"one {study.operation.row_name} of {name}, with {study.varied} varied,"
 
 
 def _map(study: OperatorStudy, key: str, at: tuple[int, int], pool: str) -> Panel:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from ..hardware.support import STATUSES
+from ..render.banner import Banner, Tone
 from ..render.model import Axis, Boxes, Heatmap, Layer, Panel, Picture, Scale, Text, bars
 from ..render.style import BLUE, FAINT, GREY, INK, RED, SKY, YELLOW, Style
 from ..studies.porting import STAGES, ChipComparison, ChipSide, PortReport
@@ -51,7 +52,20 @@ def chips_picture(result: ChipComparison) -> Picture:
         [errors, [_buffers(side) for side in sides]],
         caption,
         table=[["", *(side.chip.name for side in sides)], *([k, *v] for k, v in facts.items())],
+        banner=_chips_banner(result),
     )
+
+
+def _chips_banner(result: ChipComparison) -> Banner:
+    findings = {f"adapted for {x.chip}": " ".join(x.changes) for x in result.sides if x.changes}
+    lost = [
+        f"{side.overflow.sum():,} of {side.c.size:,} elements on a simulated {side.chip}"
+        for side in result.sides
+        if side.overflow.any()
+    ]
+    if lost:
+        return Banner("fail", "Overflows:", f"{' and '.join(lost)}.", findings, result.summary)
+    return Banner.of(result.summary, findings=findings)
 
 
 def _figure(value: float) -> str:
@@ -65,7 +79,7 @@ def _errors(result: ChipComparison, side: ChipSide, key: str) -> Panel:
     cells = Heatmap(side.error, ERROR, marks=marks, blanks=marks)
     title = f"{side.chip}: error with {side.l0c_dtype} L0C"
     return Panel(
-        title, Axis("column of C"), Axis("row of C"), [cells], key=key, link="error", height=300
+        title, Axis("column of C"), Axis("row of C"), [cells], key=key, link="error", height=250
     )
 
 
@@ -118,4 +132,11 @@ def port_picture(result: PortReport) -> Picture:
         [[Panel(title, x, y, layers, key="uses", height=22 * len(shown))]],
         result.advice,
         table=[["use", "what differs, and what to do"], *rows] if rows else (),
+        banner=Banner.of(result.summary, _port_tone(result)),
     )
+
+
+def _port_tone(result: PortReport) -> Tone:
+    if result.breaks:
+        return "fail"
+    return "pass" if all(each.status == "works" for each in result.findings) else "caution"

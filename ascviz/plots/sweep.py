@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
+from ..render.banner import Banner
 from ..render.model import Axis, Layer, Line, Panel, Picture, Points, Rules, Text
 from ..render.style import BLUE, FAINT, GREEN, GREY, INK, MUTED, ORANGE, PINK, RED, SKY, Style
 from ..render.values import short
@@ -70,7 +71,8 @@ class ErrorAxis:
 def sweep_picture(result: Sweep, standard: Standard | None = None) -> Picture:
     """`standard` is the one to mark: a name, or the largest error to accept."""
     wanted = result.standard if standard is None else check_standard(standard)
-    heading, groups = replace(result, standard=wanted).summary, result.rivals()
+    judged, groups = replace(result, standard=wanted), result.rivals()
+    heading = judged.summary
     if not groups:
         return Picture([], heading=heading)
     varied, rivals = result.varied, [point for group in groups.values() for point in group]
@@ -88,7 +90,20 @@ def sweep_picture(result: Sweep, standard: Standard | None = None) -> Picture:
         "accumulation does, try a wider accumulator or output type, or split K.",
         table=_table(next(iter(groups.values())), wanted, varied),
         heading=heading,
+        banner=_banner(judged),
     )
+
+
+def _banner(judged: Sweep) -> Banner:
+    findings = {"some points have no figures": judged.gaps} if judged.gaps else {}
+    goal = judged.standard
+    goal = f"a row error of {goal:g}" if isinstance(goal, float) else goal
+    if best := judged.cheapest():
+        label, sentence = f"{best.label(judged.varied)}", f"is the cheapest that meets {goal}."
+    else:
+        scope = "selected points" if judged.is_selection else "points"
+        label, sentence = f"None of the {scope}", f"meets {goal}."
+    return Banner(judged.outcome, label, sentence, findings, judged.summary)
 
 
 def _grouped(points: Iterable[Point], key: Callable[[Point], Key]) -> dict[Key, list[Point]]:

@@ -12,6 +12,7 @@ from ..schedule import BUILDERS, SCHEDULES, build_schedule
 from ..tiling import Tiling
 from .dispatch import picture
 from .occupancy import occupancy_picture
+from .tiling_banner import tiling_banner
 from .tiling_estimate import estimate_table
 from .tiling_layout import check_drawable, describe, layout
 from .tiling_walk import Itinerary
@@ -41,19 +42,25 @@ def tiling_picture(
         cores: The cores that the kernel, or a choice on the map, may use.
         base_k, db_l0c: What every choice on the occupancy map keeps, as in `av.plan`.
     """
-    check_choice("schedule", schedule, SCHEDULES)
+    builder = BUILDERS[check_choice("schedule", schedule, SCHEDULES)]
+    shifts, banner = check_flag("k_shift", k_shift) and builder.shifts, tiling_banner(result)
+    if not builder.splits:
+        said = "This kernel chooses its own blocks. The verdict is on the Matmul API's tiling."
+        banner = replace(banner, findings={**banner.findings, f"{schedule} tiles by itself": said})
     if check_choice("view", view or default_view(result), VIEWS) == "occupancy":
-        return occupancy_picture(result, cores=cores, base_k=base_k, db_l0c=db_l0c)
-    walk = walk_tiling(result, schedule, check_flag("k_shift", k_shift), cores)
+        return occupancy_picture(result, shifts, banner, cores=cores, base_k=base_k, db_l0c=db_l0c)
+    walk = walk_tiling(result, schedule, bool(k_shift), cores)
     drawn = layout(walk, step, result.chip.cores, result.dtype.c0)
-    shifts, caption = k_shift and BUILDERS[schedule].shifts, drawn.caption
+    heading = describe(walk.schedule) if schedule != "matmul_api" and result.valid else ""
+    caption = drawn.caption
     if k_shift and not shifts:
         caption += f" The {schedule} kernel has no K shift."
     return replace(
         drawn,
         caption=caption,
         table=estimate_table(estimate(result, k_shift=shifts)) if result.valid else (),
-        heading=describe(walk.schedule) if schedule != "matmul_api" and result.valid else "",
+        heading=heading,
+        banner=replace(banner, detail=heading or banner.detail),
     )
 
 

@@ -78,9 +78,7 @@ def layout(walk: Itinerary, step: int = 0, cores: int = 0, k_unit: int = 1) -> P
     k_axis = Axis("K", (0, depth), index=True)
     starts = () if step else _shifted_starts(s)
     a = [*_operand(s, progress, "rows"), *starts, _padding(s.k, s.m, depth, rows)]
-    # A or C has any padding that B has, and the legend under them serves all three.
-    b_padding = replace(_padding(s.n, s.k, cols, depth), style=replace(PADDING, label=""))
-    b = [*map(_transposed, _operand(s, progress, "cols")), b_padding]
+    b = [*map(_transposed, _operand(s, progress, "cols")), _padding(s.n, s.k, cols, depth)]
     c = [*_output(s, progress), _padding(s.n, s.m, cols, rows)]
     caption = (
         "Each colour is a core. A and B take the colour of the first core that reads them. Where "
@@ -93,10 +91,10 @@ def layout(walk: Itinerary, step: int = 0, cores: int = 0, k_unit: int = 1) -> P
         )
     return Picture(
         [
-            [_work(walk, cores), Panel("B", n_axis, k_axis, b, key="b", height=150)],
+            [_work(walk, cores), Panel("B", n_axis, k_axis, b, key="b", height=96)],
             [
-                Panel("A", k_axis, m_axis, a, key="a", height=230),
-                Panel("C = A @ B", n_axis, m_axis, c, key="c", height=230),
+                Panel("A", k_axis, m_axis, a, key="a", height=180),
+                Panel("C = A @ B", n_axis, m_axis, c, key="c", height=180),
             ],
         ],
         caption,
@@ -115,7 +113,7 @@ def _work(walk: Itinerary, cores: int) -> Panel:
         layers.append(Boxes(bar, Style(core_color(core)), tips=[tip]))
     x = Axis("core", (-0.6, count - 0.4), ticks={core: str(core) for core in range(count)})
     title = f"Work of each core: {len(walk.jobs)} busy, {len(idle)} idle"
-    return Panel(title, x, Axis("% of the busiest", (0, 104)), layers, key="cores", height=150)
+    return Panel(title, x, Axis("% of busiest", (0, 104)), layers, key="cores", height=96)
 
 
 def by_core(

@@ -9,9 +9,10 @@ from ..render.model import Axis, Boxes, Panel, Picture, Text, bars
 from ..render.style import Style
 from ..render.values import hex_text, value_text
 from ..schedule import Determinism
-from ..studies.variance import ElementRuns, Variance
+from ..studies.variance import Variance
+from ..wording import counted
 from .dispatch import picture
-from .levels import core_outlines, level_title, off_and_on, picked, ulp_map
+from .levels import core_outlines, level_title, off_and_on, picked, study_banner, ulp_map
 
 SHOWN_RUNS = 10
 _BINS = np.array([0, 1, 2, 4, 16, 256, 4096])
@@ -27,9 +28,12 @@ def widest(study: Variance) -> tuple[int, int]:
 
 @picture.register
 def variance_picture(
-    result: Variance, at: tuple[int, int] | None = None, pool: str = "largest"
+    result: Variance, at: tuple[int, int] | None = None, pool: str = "largest", cured: bool = False
 ) -> Picture:
-    """`at` is the element whose runs are listed: by default, the one that moves most."""
+    """`at` is the element whose runs are listed: by default, the one that moves most.
+
+    They are the runs with determinism off, or with `cured` those with it on.
+    """
     off, on = off_and_on(result, Determinism.DETERMINISTIC)
     row, col = widest(result) if at is None else check_pair("at", at, off.spread_ulp.shape)
     maps = [
@@ -49,11 +53,18 @@ def variance_picture(
         for key, study in (("off", off), ("on", on))
     ]
     return Picture(
-        [maps, [_histogram(off, on), _arrivals(off.element(row, col), row, col)]],
+        [maps, [_histogram(off, on), _arrivals(on if cured else off, row, col)]],
         "Both sides add the same partial sums; the left adds them as they arrive. The widest "
         "spreads are in outputs near zero, where large partial sums cancel and one ULP is tiny."
         if off.distinct > 1
         else "Nothing moves. It takes three or more K slices, added atomically in a float type.",
+        banner=study_banner(
+            f"{counted(result.runs, 'run')} on a simulated {result.launch.chip}",
+            result.distinct,
+            on.launch.level,
+            result.launch.kernel,
+            result.summary,
+        ),
     )
 
 
@@ -77,7 +88,8 @@ def _histogram(off: Variance, on: Variance) -> Panel:
     )
 
 
-def _arrivals(element: ElementRuns, row: int, col: int) -> Panel:
+def _arrivals(study: Variance, row: int, col: int) -> Panel:
+    element = study.element(row, col)
     orders = element.orders[:SHOWN_RUNS]
     runs, turns = orders.shape
     endings = [f"run {run} ends at {value_text(element.values[run])}" for run in range(runs)]
@@ -95,7 +107,7 @@ def _arrivals(element: ElementRuns, row: int, col: int) -> Panel:
     patterns = f"{distinct} bit patterns" if distinct > 1 else "one bit pattern"
     results = {run + 0.5: f"run {run}  {hex_text(element.values[run])}" for run in range(runs)}
     return Panel(
-        f"C[{row}, {col}]: {patterns} in {len(element.values):,} runs",
+        f"C[{row}, {col}] at level {study.launch.level:d}: {patterns}",
         Axis(
             "partial sums in order of arrival, by core",
             (0, turns or 1),

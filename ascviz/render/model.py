@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from ..errors import check_choice
 from ..hardware import Array
+from .banner import Banner
 from .style import INK, MUTED, RAMPS, Style
 
 POOLS = {"largest": "the largest magnitude", "mean": "the mean", "share": "the non-zero share"}
@@ -187,8 +188,10 @@ class Picture:
     Attributes:
         caption: What to notice.
         table: Rows of text, the header first.
-        heading: A sentence above the panels.
-        wrap: Whether a row may break in a narrow window.
+        heading: The result in plain text, if that is not its summary.
+        banner: The verdict that leads a view. By default it is made from the heading.
+        wrap: Whether a row may break in a narrow window. If not, the rows are one picture, and
+            share one legend.
     """
 
     rows: Sequence[Sequence[Panel]]
@@ -196,6 +199,7 @@ class Picture:
     _: KW_ONLY
     table: Sequence[Sequence[str]] = ()
     heading: str = ""
+    banner: Banner | None = None
     wrap: bool = True
 
     @property

@@ -1,6 +1,7 @@
 """Laying a Picture out in pixels. Whatever is decided here, both renderers draw alike."""
 
 import textwrap
+import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TypeAlias
@@ -106,9 +107,26 @@ def lay_out(
                 plot.legend += _swatches(layer) if shapes else []
             elif (plot.key, layer) in pooled:
                 _add_heatmap(plot, pooled[plot.key, layer], bars)
+    if not picture.wrap:
+        rows = [[line for row in rows for line in row]]
     return [
         Band(line, _legend(row) if line is row[-1] else []) for row in rows for line in row if line
     ]
+
+
+def text_width(text: str) -> int:
+    """In characters, of which a Chinese one counts as two."""
+    return len(_widened(text))
+
+
+def wrap_text(text: str, width: int) -> list[str]:
+    return [line.replace("\0", "") for line in textwrap.wrap(_widened(text), width)]
+
+
+def _widened(text: str) -> str:
+    if text.isascii():
+        return text
+    return "".join(f"{x}\0" if unicodedata.east_asian_width(x) in "WF" else x for x in text)
 
 
 def _legend(row: list[list[Plot]]) -> list[LegendEntry]:
@@ -146,7 +164,7 @@ def _plot(panel: Panel, key: str, left: float, width: float, zoom: Window | None
     window = full if zoom is None or not _inside(zoom, full) else zoom
     height = float(panel.height)
     y = ruler(panel, 1, full[1], window[1], height)
-    longest = max((len(text) for _, text in y.ticks), default=0)
+    longest = max((text_width(text) for _, text in y.ticks), default=0)
     margin = min(max(MIN_LEFT, round(longest * CHAR) + (26 if y.label else 10)), width // 2)
     inner = max(width - margin - RIGHT, 10)
     if panel.square:
@@ -155,7 +173,7 @@ def _plot(panel: Panel, key: str, left: float, width: float, zoom: Window | None
         inner, height = max(round(inner), 24), max(round(height), 24)
         y = ruler(panel, 1, full[1], window[1], height)
     x = ruler(panel, 0, full[0], window[0], inner)
-    title = textwrap.wrap(panel.title, max(8, int((width - margin) / (CHAR + 0.5))))
+    title = wrap_text(panel.title, max(8, int((width - margin) / (CHAR + 0.5))))
     return Plot(panel, key, left, width, title, (margin, 0, inner, height), x, y)
 
 

@@ -11,9 +11,11 @@ BLUE, ORANGE, GREEN, PINK = "#0072b2", "#e69f00", "#009e73", "#cc79a7"
 SKY, RED, YELLOW, GREY = "#56b4e9", "#d55e00", "#f0e442", "#8c8c8c"
 SERIES = (BLUE, ORANGE, GREEN, PINK, SKY, RED, YELLOW, GREY)
 
-# These follow the notebook's theme. Static figures take the light values.
+# These follow the notebook's theme. Saved figures take the light values.
 INK, MUTED, FAINT, PAPER = "ink", "muted", "faint", "paper"
 LIGHT_THEME = {INK: "#1f2328", MUTED: "#6b7280", FAINT: "#e9ebee", PAPER: "#ffffff"}
+# For a PNG in a notebook, which has to be legible on a light page and on a dark one.
+ANY_THEME = {INK: "#737b86", MUTED: "#7a828d", FAINT: "#80889030", PAPER: "#ffffff00"}
 
 RAMPS = {
     "viridis": "#440154 #472d7b #3b528b #2c728e #21918c #28ae80 #5ec962 #addc30 #fde725",

@@ -1,21 +1,34 @@
-"""Live views: ipywidgets controls around one canvas. They hold state and layout only."""
+"""Live views: a module for each kind of result, on the parts in `base`."""
 
-from .calls import Call, Expression, Given
-from .explorer import Explorer, explore, view_of
-from .problem import Problem
-from .spots import Hover, Spot
-from .view import ResultView, View
+from .base import (
+    Call,
+    Expression,
+    FileBox,
+    Given,
+    Hover,
+    Problem,
+    ResultView,
+    Role,
+    Spot,
+    View,
+    controls,
+    view_of,
+)
+from .explorer import Explorer, explore
 
 __all__ = [
     "Call",
     "Explorer",
     "Expression",
+    "FileBox",
     "Given",
     "Hover",
     "Problem",
     "ResultView",
+    "Role",
     "Spot",
     "View",
+    "controls",
     "explore",
     "view_of",
 ]

@@ -3,10 +3,7 @@
 from typing import Any
 
 from ..sim import aocl
-from . import controls
-from .calls import Call, Expression
-from .explorer import view_of
-from .view import View
+from .base import Call, Expression, View, controls, view_of
 
 COUNTS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 64, 128)
 CHOICES: dict[str, tuple[object, ...]] = {
@@ -39,8 +36,9 @@ class ThreadsView(View):
         self.reordered = controls.toggle("B reordered", plan.reordered)
         self.cores = controls.number("Cores", plan.threads.cores or plan.threads.count)
         self.variables = {name: _variable(name, self._env.get(name, "")) for name in CHOICES}
-        call = [self.m, self.n, self.k, self.dtype, self.isa, self.trans_b, self.reordered]
-        super().__init__(None, [*call, self.cores, *self.variables.values()])
+        variables = list(self.variables.values())
+        call = [self.dtype, self.isa, self.trans_b, self.reordered, self.cores]
+        super().__init__(None, [*variables[:3], self.m, self.n, self.k], more=call + variables[3:])
 
     def call(self) -> Expression:
         plan, cores = self._plan, self.cores.value

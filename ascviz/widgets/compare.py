@@ -5,25 +5,20 @@ from typing import Any
 
 import numpy as np
 
+from ..dump import Dump
 from ..errors import check_choice
 from ..plots.compare import MEASURES
-from ..render.model import POOLS
+from ..plots.dump import stitched_with
 from ..schedule import Schedule
-from ..verdicts.compare import STANDARDS, Comparison, compare
+from ..verdicts.compare import Comparison, compare
 from ..verdicts.evidence import name_cores
-from . import controls
-from .calls import Call, Expression, Given
-from .compare_files import FileInput, tiling_call
-from .explorer import view_of
-from .spots import Hover, Spot
-from .upload import RAW_TYPES
-from .view import View
+from .base import Call, Expression, FileBox, Given, Hover, Spot, View, controls, roles, view_of
 
 FilePath = str | PathLike[str] | None
 
 
 class CompareView(View):
-    """Shows `result` until files are named. The keywords fill in the controls."""
+    """Shows `result` until files are added. The keywords fill in the controls."""
 
     title = "Compare"
 
@@ -39,47 +34,56 @@ class CompareView(View):
         pool: str = "largest",
     ) -> None:
         self._given = None if result is None else Given("comparison", result)
-        self.actual = FileInput("Output", "tensor or dump", actual)
-        self.golden = FileInput("Golden", ".npy, .bin, .pt", golden)
-        self.benchmark = FileInput("Benchmark", "optional", benchmark)
-        self.tiling = FileInput("Tiling", "optional", tiling)
-        self.out_dtype = controls.choice("Output type", RAW_TYPES, None, "A raw .bin needs it")
-        self.golden_dtype = controls.choice("Golden type", RAW_TYPES, None, "A raw .bin needs it")
-        self.cols = controls.number("Cols", 0, "For raw files")
-        usual = {"the usual one": None} | {name: name for name in STANDARDS}
-        self.standard = controls.choice("Standard", usual, None)
-        self.partial = controls.toggle("Partial", False, "Let a pass leave out absent cells")
+        self._has_tiles = False
         measures = {label: name for name, label in MEASURES.items()}
         self.measure = controls.choice("Show", measures, check_choice("measure", measure, MEASURES))
-        self.pool = controls.pooling()
-        self.pool.value = check_choice("pool", pool, POOLS)
-        files = self.actual, self.golden, self.benchmark, self.tiling
-        reload = controls.button("Reload", self.reload, "Read the files again")
-        settings = [self.out_dtype, self.golden_dtype, self.cols, self.standard, self.partial]
-        own = controls.lines(
-            [file.control for file in files], [*settings, self.measure, self.pool, reload]
-        )
-        super().__init__(None, own)
+        self.pool = controls.Pooling(pool)
+        self.standard = controls.choice("Standard", {"the usual one": None}, None)
+        self.partial = controls.partial()
+        self.stitch = controls.stitch(False)
+        self.k = controls.Blank("K", None, "unknown", 76)
+        self.k.tooltip = "The matmul's K, for the catlass standard"
+        listed = roles.OUTPUT, roles.GOLDEN, roles.BENCHMARK, roles.TILING
+        files = FileBox(listed, "Drop the output and the golden, type a path, or paste")
+        for role, path in zip(listed, (actual, golden, benchmark, tiling), strict=True):
+            files.put(role.name, path)
+        own = [self.standard, self.measure, self.partial, self.stitch]
+        super().__init__(None, own, more=[self.k, self.pool], files=files)
 
     def call(self) -> Expression:
-        standard = self.standard.value
-        self.partial.disabled = bool(self._given) and not (self.actual.name or self.golden.name)
-        if self._given and self.partial.disabled:
-            return self._given.method("under", standard) if standard else self._given
-        shape, dtype = (-1, self.cols.value) if self.cols.value else None, self.out_dtype.value
-        return Call(
-            compare,
-            self.actual.output(dtype, shape).named("actual"),
-            self.golden.output(self.golden_dtype.value, shape).named("golden"),
-            benchmark=self.benchmark.output(dtype, shape) if self.benchmark.name else None,
-            standard=standard,
-            tiling=tiling_call(self.tiling),
-            partial=self.partial.value or None,
-        )
+        usual = self._given if self._given and not self.files.rows else self._from_files()
+        # Only the standards that apply to these types and files are offered.
+        names, chosen = self.evaluator.run(usual).checks, self.standard.value
+        chosen = chosen if chosen in names else None
+        controls.refill(self.standard, controls.with_blank("the usual one", names), chosen)
+        return usual.method("under", chosen) if chosen else usual
+
+    def _from_files(self) -> Expression:
+        self._has_tiles = False
+        self.files.need("actual", "golden")
+        actual, golden, benchmark = map(self._values, ("actual", "golden", "benchmark"))
+        settings = {"k": self.k.number, "partial": self.partial.value or None}
+        return Call(compare, actual, golden, benchmark, tiling=self.files.get("tiling"), **settings)
+
+    def _values(self, role: str) -> Expression | None:
+        """A file's tensor, or the chosen record of its dump."""
+        call = self.files.get(role)
+        if call is None or not isinstance(dump := self.evaluator.run(call), Dump):
+            return call
+        self._has_tiles = True
+        record = call.item(self.files.record(role, dump))
+        if not self.stitch.value:
+            return record
+        return Call(stitched_with, call, record, *self.files.need("tiling"))
 
     def options(self) -> dict[str, Any]:
-        self.pool.disabled = self.measure.value == "tolerance"
         return {"measure": self.measure.value, "pool": self.pool.value}
+
+    def hides(self) -> list[controls.Control]:
+        if not self.files.rows:
+            waiting = [] if self._given else [self.standard, self.measure, self.pool]
+            return [self.partial, self.stitch, self.k, *waiting]
+        return [] if self._has_tiles else [self.stitch]
 
     def hover(self, spot: Spot) -> Hover | str:
         result: Comparison = self.result
@@ -102,11 +106,9 @@ class CompareView(View):
 
 
 def owners(schedule: Schedule | None, spot: Spot) -> str:
-    """The cores that computed the hovered element, to follow its index."""
-    cores = schedule.block_at(spot.row, spot.col).cores if schedule else ()
+    """The cores that computed the hovered element, to follow its index. Batches are stacked."""
+    cores = schedule.block_at(spot.row % schedule.m, spot.col).cores if schedule else ()
     return f" on {name_cores(cores)}" if cores else ""
 
 
-@view_of.register
-def _(result: Comparison, **options: Any) -> View:
-    return CompareView(result, **options)
+view_of.register(Comparison, CompareView)

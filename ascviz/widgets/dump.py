@@ -1,52 +1,61 @@
 """The dump view: open a log, choose a record, fold it, and hold it against a golden."""
 
-import re
-from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
+from os import PathLike
 from typing import Any
 
 import numpy as np
 
 from ..dump import Dump, Record, Stitched
-from ..errors import AscvizError, check_choice, check_int
-from ..files import read_tiling
-from ..hardware import LAYOUTS, Array
+from ..errors import check_choice, check_int
+from ..hardware import LAYOUTS, Array, get_chip
 from ..plots import Boxes, Style
 from ..plots.dump import record_map, stitched_with
 from ..plots.dump_record import SHOWN, Folding, as_record
 from ..render.style import INK
-from . import controls
-from .calls import Call, Evaluator, Expression, Given
+from .base import (
+    Call,
+    Expression,
+    FileBox,
+    Given,
+    Hover,
+    ResultView,
+    Role,
+    Spot,
+    View,
+    controls,
+    open_view,
+    roles,
+    view_of,
+)
 from .dump_chooser import Chooser
-from .dump_examples import example_golden, example_tiling
-from .dump_inputs import Golden, Source
-from .explorer import view_of
-from .problem import Problem
-from .spots import Hover, Spot
-from .upload import path_box, typed_path
-from .view import ResultView, View
+from .dump_examples import EXAMPLES, example_dump, example_golden, example_tiling
 
 _MARK = Style(INK, width=2)
+_ROLES = (
+    Role("dump", "Dump", ("dump", "tensor")),
+    replace(roles.GOLDEN, takes=("tensor",)),
+    roles.TILING,
+)
 
 
 class DumpView(View):
     """Dump records as heatmaps. With no dump it opens on a simulated one.
 
     Args:
-        problem: Shared settings, whose tiling can stitch the records.
-        dump: A Dump, or an expression for one.
+        dump: A Dump, an expression for one, or the path of a dump or a tensor.
         record: The index of the record to open on.
         rows, cols, layout, chip, show, golden, at: As for the picture of a Record.
         tiling: A Tiling or Schedule. The view then opens on the stitched matrix.
+        dtype, shape, key: For a tensor's file, as for `av.load_tensor`.
     """
 
     title = "Dumps"
 
     def __init__(
         self,
-        problem: Problem | None = None,
-        dump: Dump | Expression | None = None,
+        dump: Dump | Expression | str | PathLike[str] | None = None,
         *,
         record: int | None = None,
         rows: int | None = None,
@@ -57,109 +66,108 @@ class DumpView(View):
         at: tuple[int, int] | None = None,
         tiling: object = None,
         chip: str | None = None,
+        dtype: str | None = None,
+        shape: tuple[int, ...] | None = None,
+        key: str | None = None,
     ) -> None:
-        sizes = [
-            0 if n is None else check_int(name, n) for name, n in (("rows", rows), ("cols", cols))
-        ]
         layout = layout and check_choice("layout", str(layout).upper(), LAYOUTS)
+        chip = chip and get_chip(chip).name
         check_choice("show", show, SHOWN)
         self._first = None if record is None else check_int("record", record, 0)
-        self._chip, self._tiling = chip, None if tiling is None else Given("tiling", tiling)
-        self.source = Source(Given("dump", dump) if isinstance(dump, Dump) else dump)
-        self.chooser, self.golden = Chooser(), Golden(golden)
-        tip = "0 takes it from the record"
-        self.rows, self.cols = (
-            controls.number("Rows", sizes[0], tip),
-            controls.number("Cols", sizes[1], tip),
-        )
-        layouts = {"as its memory": None} | {name: name for name in LAYOUTS}
-        self.layout = controls.choice("Layout", layouts, layout)
+        self._origin: object = None
+        self._index: int | None = None
+        self.chooser = Chooser()
+        self.record = self.chooser.number
+        self.example = controls.choice("Simulated example", EXAMPLES, EXAMPLES[0])
+        self.compare = controls.toggle("Compare with its golden", False)
+        self.rows, self.cols = controls.Blank("Rows", rows), controls.Blank("Columns", cols)
+        self.layout = controls.choice("Layout", controls.with_blank("as stored", LAYOUTS), layout)
         orders = {"raw and folded": "both", "folded matrix": "folded", "raw memory order": "raw"}
         self.show = controls.choice("Show", orders, show)
-        self.at = path_box("At", "row, column", 90)
-        self.at.tooltip = "Where the tile belongs in a larger golden"
-        self.at.value = "" if at is None else str(at).strip("()[]")
-        tip = "Join this desc's tiles from all cores into C"
-        self.stitched = controls.toggle("Stitch tiles", tiling is not None, tip)
-        self.tiling_path = path_box("Tiling file", "log, listing or blob", 150)
-        self.per_tile = controls.number("Per tile", 0, "Records for each tile. 0 works it out")
-        chosen = [*self.chooser.lists, self.chooser.number]
-        lines = [
-            [*self.source.controls, controls.button("Reload", self.reload, "Read the file again")],
-            [*chosen, self.rows, self.cols, self.layout, self.show],
-            [
-                self.golden.shown,
-                *self.golden.details,
-                self.at,
-                self.stitched,
-                self.tiling_path,
-                self.per_tile,
-            ],
-        ]
-        super().__init__(problem, controls.lines(*lines))
+        self.chip = controls.choice("Chip", {"unknown": None} | controls.chips(), chip)
+        self.at = controls.Blank("Place in the golden", at, "row, column", 110)
+        self.stitch = controls.stitch(tiling is not None)
+        self.per_tile = controls.Blank("Records a tile", width=80)
+        self.select = controls.Blank("Occurrences", None, "first, last", 90)
+        files = FileBox(_ROLES, "Drop a log, a dump, a golden or a tiling; type a path; or paste")
+        files.put("dump", dump, dtype=dtype, shape=shape, key=key)
+        files.put("golden", golden)
+        files.put("tiling", tiling)
+        core, desc, *others = self.chooser.lists
+        own = [self.example, core, desc, self.record, self.rows, self.cols, self.stitch]
+        own += [self.per_tile, self.compare, self.at]
+        more = [*others, self.layout, self.show, self.chip, self.select]
+        super().__init__(None, own, more=more, files=files)
 
     def call(self) -> Expression:
-        _reveal([*self.golden.details, self.at], self.golden.shown.value)
-        _reveal([self.tiling_path, self.per_tile], self.stitched.value)
-        source = self.source.call()
-        dump = self._evaluator.run(source)
-        if dump is not self.chooser.dump:
+        source = self.files.get("dump") or Call(example_dump, self.example.value).named("dump")
+        if not isinstance(self.evaluator.run(source), Dump):
+            source = Call(Dump, [Call(as_record, source)]).named("dump")
+        if (dump := self.evaluator.run(source)) is not self.chooser.dump:
             self._opened(dump)
-        self._index = self.chooser.show()
+        before, self._index = self._index, self.chooser.show()
+        if before not in (None, self._index):
+            self.at.value = ""
         return source
 
     def _opened(self, dump: Dump) -> None:
-        if self.chooser.dump and self._first is None:
-            self.rows.value = self.cols.value = 0
+        """A file that is read again stays on its record. Another starts afresh."""
+        origin = self.example.value if self._is_example else self.files["dump"]
+        if origin == self._origin and self.record.value < len(dump):
+            self._first = self.record.value
+        elif self._origin is not None:
+            for control in (self.rows, self.cols, self.at, self.per_tile, self.select):
+                control.value = ""
+            self.layout.value = None
+        self._origin = origin
         self.chooser.load(dump)
         if self._first is not None:
-            self.chooser.number.value, self._first = self._first, None
+            self.record.value, self._first = self._first, None
 
-    def reload(self) -> None:
-        """Read the file again, after another run has rewritten it, and stay on the same record."""
-        self._first = self.chooser.number.value
-        super().reload()
+    @property
+    def _is_example(self) -> bool:
+        return "dump" not in self.files
 
-    def _stitching_tiling(self) -> Expression:
-        if path := typed_path(self.tiling_path):
-            return Call(read_tiling, path).named("tiling")
-        if self.source.is_example:
-            return Call(example_tiling).named("tiling")
-        if self._tiling:
-            return self._tiling
-        if hasattr(self, "problem"):
-            return self.problem.plan()
-        raise AscvizError(
-            "Stitching needs the kernel's tiling. Type the path of a tiling file, "
-            "or pass tiling= to av.explore."
-        )
-
-    def _place(self) -> tuple[int, ...] | None:
-        numbers = re.findall(r"(?<!\w)-?\d{1,18}", self.at.value)
-        if self.at.value.strip() and len(numbers) != 2:
-            raise AscvizError(f"At takes a row and a column, such as 96, 0, not {self.at.value!r}.")
-        return tuple(map(int, numbers)) or None
-
-    def _problem_chip(self) -> str | None:
-        return self.problem.chip if hasattr(self, "problem") else None
+    @property
+    def _has_golden(self) -> bool:
+        return "golden" in self.files or (self._is_example and self.compare.value)
 
     def options(self) -> dict[str, Any]:
         self.__dict__.pop("_matrix", None)
         if self._index is None:
             return {}
         options: dict[str, Any] = {"record": self._index, "layout": self.layout.value}
-        if self.chooser.dump[self._index].position == "L0A":
-            options["chip"] = self._chip or self._problem_chip()
         options["show"] = None if self.show.value == "both" else self.show.value
-        if self.stitched.value:
-            options |= {"tiling": self._stitching_tiling(), "per_tile": self.per_tile.value or None}
+        if self.chooser.dump[self._index].position == "L0A":
+            options["chip"] = self.chip.value
+        if not self.stitch.value:
+            options |= {"rows": self.rows.number, "cols": self.cols.number}
+        elif self._is_example and "tiling" not in self.files:
+            options["tiling"] = Call(example_tiling).named("tiling")
         else:
-            options |= {"rows": self.rows.value or None, "cols": self.cols.value or None}
-        if self.golden.shown.value:
-            example = Call(example_golden).named("golden") if self.source.is_example else None
-            golden = self.golden.call() or example
-            options |= {"golden": golden, "at": self._place() if golden else None}
+            [options["tiling"]] = self.files.need("tiling", chip=self.chip.value)
+        if self.stitch.value:
+            options |= {"per_tile": self.per_tile.number, "occurrences": self.select.numbers}
+        if self._has_golden:
+            options["golden"] = self.files.get("golden") or Call(example_golden).named("golden")
+            options["at"] = self.at.numbers
         return {name: value for name, value in options.items() if value is not None}
+
+    def hides(self) -> list[controls.Control]:
+        dump, stitches = self.chooser.dump, self.stitch.value
+        is_l0a = self._index is not None and dump[self._index].position == "L0A"
+        for_when = (
+            ([self.example], self._is_example),
+            ([self.compare], self._is_example and "golden" not in self.files),
+            ([*self.chooser.lists, self.record], len(dump) > 1),
+            ([self.stitch], len(dump) > 1 or stitches or "tiling" in self.files),
+            ([self.rows, self.cols], len(dump) and not stitches),
+            ([self.per_tile, self.select], stitches),
+            ([self.at], self._has_golden),
+            ([self.chip], is_l0a or stitches),
+            ([self.layout, self.show], len(dump)),
+        )
+        return [control for listed, is_shown in for_when if not is_shown for control in listed]
 
     @cached_property
     def _matrix(self) -> tuple[Record, Folding]:
@@ -168,11 +176,9 @@ class DumpView(View):
         dump, options = self.result, self._shown[1]
         record, layout = dump[options["record"]], options.get("layout")
         if "tiling" in options:
-            tiling = Evaluator().run(options["tiling"])
-            record, layout = (
-                stitched_with(dump, record, tiling, layout, options.get("per_tile")),
-                None,
-            )
+            tiling = self.evaluator.run(options["tiling"])
+            counts = options.get("per_tile"), options.get("occurrences")
+            record, layout = stitched_with(dump, record, tiling, layout, *counts), None
         return record, Folding.of(
             record, options.get("rows"), options.get("cols"), layout, options.get("chip")
         )
@@ -183,8 +189,6 @@ class DumpView(View):
         self.__dict__.pop("_matrix", None)
 
     def hover(self, spot: Spot) -> Hover | str:
-        if self.error:
-            return spot.text  # The picture is of earlier settings.
         if spot.panel.key == "records":
             return self._about_call(spot)
         if spot.panel.key not in ("raw", "folded") or spot.index is None:
@@ -226,37 +230,21 @@ class DumpView(View):
         )
 
     def click(self, spot: Spot) -> None:
-        if (
-            spot.panel.key == "records"
-            and spot.index is not None
-            and self.chooser.dump is self.result
-        ):
+        if spot.panel.key == "records" and spot.index is not None:
             index = record_map(self.chooser.dump).record_at(spot.row, spot.col)
             if index is not None:
-                self.chooser.number.value = index
+                self.record.value = index
 
 
-def _reveal(listed: Iterable[controls.Control], shown: bool) -> None:
-    for control in listed:
-        control.layout.display = None if shown else "none"
-
-
-@view_of.register
-def _(dump: Dump, **options: Any) -> View:
-    return DumpView(dump=dump, **options)
+view_of.register(Dump, DumpView)
+view_of.register(Stitched, ResultView)
 
 
 @view_of.register
 def _(record: Record, **options: Any) -> View:
-    return DumpView(dump=Call(Dump, [Given("record", record)]).named("dump"), **options)
-
-
-@view_of.register
-def _(stitched: Stitched, **options: Any) -> View:
-    return ResultView(stitched, **options)
+    return open_view(DumpView, Call(Dump, [Given("record", record)]).named("dump"), **options)
 
 
 @view_of.register(np.ndarray)
 def _(array: Array, **options: Any) -> View:
-    record = Call(as_record, Given("array", array))
-    return DumpView(dump=Call(Dump, [record]).named("dump"), **options)
+    return open_view(DumpView, Given("array", array), **options)

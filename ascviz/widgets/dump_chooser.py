@@ -8,7 +8,7 @@ import numpy as np
 from ..dump import Dump, core_name
 from ..errors import check_int
 from ..plots.dump import first_shown
-from . import controls
+from .base import controls
 
 _MAX_OPTIONS = 200
 _FIELDS = ("Core", "desc", "Memory", "Occurrence")
@@ -47,10 +47,10 @@ class Chooser:
 
     def show(self) -> int | None:
         """Make the lists agree with the record's number, and return that."""
-        index = check_int("Record", self.number.value, 0, len(self.dump) - 1) if self.dump else None
+        index = check_int("record", self.number.value, 0, len(self.dump) - 1) if self.dump else None
         self._filling = True
         for field, control in enumerate(self.lists):
-            options, own = [], None
+            options, own = {}, None
             if index is not None:
                 own, labels = int(self._codes[index, field]), self._labels[field]
                 # Occurrences count within a core and desc. The other lists offer everything.
@@ -59,13 +59,11 @@ class Chooser:
                     rivals = rivals[(self._codes[:, :2] == self._codes[index, :2]).all(axis=1)]
                 codes = np.flatnonzero(np.bincount(rivals))
                 start = max(0, int(np.searchsorted(codes, own)) - _MAX_OPTIONS // 2)
-                options = [
-                    (labels[code], code) for code in codes[start : start + _MAX_OPTIONS].tolist()
-                ]
+                listed = codes[start : start + _MAX_OPTIONS].tolist()
+                options = {labels[code]: code for code in listed}
             with control.hold_sync():
-                if list(control.options) != options:
-                    control.options = options
-                control.value = own
+                controls.refill(control, options, own)
+                control.disabled = len(options) < 2
         self._filling = False
         return index
 

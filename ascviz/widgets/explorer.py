@@ -1,18 +1,14 @@
 """`av.explore`: the five views as tabs, or the right view for one thing."""
 
 import importlib
-from functools import singledispatch
 from typing import Any
 
 import ipywidgets as ipw
 
-from ..errors import AscvizError, check_choice
-from ..plots import has_picture
-from ..plots.dispatch import import_all, known_options
-from . import controls
-from .problem import Problem
-from .still import Still
-from .view import ResultView, View
+from ..errors import check_choice
+from ..plots import has_picture, picture
+from .base import Problem, ResultView, View, controls, view_of
+from .base.still import Still
 
 # Each tab's title, module and class. A module is imported when its tab is first opened.
 TABS = {
@@ -60,8 +56,10 @@ class Explorer:
             view.set_visible(name == tab)
         if tab not in self._views:
             module = importlib.import_module(f"{__package__}.{tab}")
-            view = self._views[tab] = getattr(module, TABS[tab][1])(self.problem)
-            view.on_settled = self._still.update
+            kind = getattr(module, TABS[tab][1])
+            # Dumps come from files, and have nothing to do with the problem.
+            view = self._views[tab] = kind() if tab == "dump" else kind(self.problem)
+            view.still = self._still
             self.widget.children[index].children = [view.widget]
 
     def close(self) -> None:
@@ -73,39 +71,29 @@ class Explorer:
         self.problem.close()
 
     def _ipython_display_(self) -> None:
-        self._still.display(self.widget, "ascviz explorer")
-
-
-@singledispatch
-def view_of(x: object, **options: Any) -> View:
-    """The view for `x`. A module of this package adds one with `@view_of.register`."""
-    import_all("ascviz.widgets")
-    if view_of.dispatch(type(x)) is not view_of.dispatch(object):
-        return view_of(x, **options)
-    if not has_picture(x):
-        raise AscvizError(
-            f"There is no view of a {type(x).__name__}. Pass a result of ascviz, a Schedule, "
-            "an array or a file's path, or nothing at all."
-        )
-    return ResultView(x, **options)
+        self._still.display(self.widget)
 
 
 def explore(x: object = None, b: object = None, /, kernel: object = None, **settings: Any) -> Any:
     """Open live views in a notebook.
 
     - `explore()` gives the five views as tabs over one problem. Keywords set its start: chip,
-      dtype, out_dtype, m, n, k, data, seed, schedule, split_k, cores, base_m and base_n.
-      `tab` is "tiling", "occupancy", "variance", "consistency" or "dump".
+      dtype, out_dtype, m, n, k, data, seed, schedule, split_k, cores, k_shift, base_m, base_n,
+      base_k, db_l0c and bias. `tab` is "tiling", "occupancy", "variance", "consistency" or
+      "dump".
     - `explore(a, b)` does the same with your own operands, and `explore(a, b, kernel)` starts
       from your own Kernel, Tiling or Schedule. `kernel=` also works without operands.
-    - `explore(x)` opens the view for a result, a Schedule, an array or the path of a file.
+    - `explore(x)` opens the view for a result, a Schedule, an array, an operator, or the path of
+      a file or folder. `explore(av.compare)` and `explore(av.diagnose)` ask for your files.
 
     In any picture: hover for exact values, drag or Ctrl+scroll to zoom, and click an output
     element for its trace. A view has `.result`, `.figure()`, `.code()` and `.close()`.
     """
     if x is not None and b is None and kernel is None:
-        with known_options(x):
+        if view_of.knows(x) or not has_picture(x):
             return view_of(x, **settings)
+        picture(x, **settings)  # A wrong option raises, since no control could mend it.
+        return ResultView(x, **settings)
     tab = check_choice("tab", settings.pop("tab", "tiling"), TABS)
     operands = {} if x is None and b is None else {"a": x, "b": b}
     return Explorer(Problem(kernel=kernel, **operands | settings), tab)

@@ -1,19 +1,31 @@
-"""`av.explore(path)`: the view for whatever a file holds."""
+"""`av.explore(path)`: the view for whatever a file or a folder holds."""
 
 from pathlib import PurePath
 from typing import Any
 
-from ..files import Source, content_of, read_any
-from .explorer import view_of
-from .view import View
+from ..errors import FileFormatError
+from ..files import Source, content_of
+from ..studies.probe import read_probe
+from ..verdicts.diagnose import holds_matmul
+from .base import View, open_view, view_of
+from .diagnosis import DiagnosisView
+from .dump import DumpView
+from .tiling import GivenTilingView
 
 
 @view_of.register
 def _(path: str | PurePath, **options: Any) -> View:
     source = Source.at(path)
-    if content_of(source, **options) == "probe":
-        from ..studies.probe import read_probe
-
+    if source.is_folder and holds_matmul(path):
+        return open_view(DiagnosisView, folder=path, **options)
+    # Raw bytes count as a tensor, whose type the view asks for.
+    content = content_of(source, **{"dtype": None} | options)
+    if content == "probe":
         return view_of(read_probe(source), **options)
-    found, options = read_any(source, **options)
-    return view_of(found, **options)
+    view = open_view(GivenTilingView if content == "tiling" else DumpView, path, **options)
+    if view.result is None and not view.panel.wanted:
+        # No control can help, so the file is not what it seemed.
+        message = view.error
+        view.close()
+        raise FileFormatError(message)
+    return view

@@ -3,11 +3,7 @@
 from typing import Any
 
 from ..device import Device, MemoryMap, OutOfBoundsError, Run, show_tail_bug
-from . import controls
-from .calls import Call, Expression, Given
-from .explorer import view_of
-from .problem import Problem
-from .view import View
+from .base import Call, Expression, Given, Problem, View, controls, view_of
 
 TAILS = {"none": False, "M": "m", "N": "n", "K": "k", "all three": True}
 
@@ -25,6 +21,7 @@ class MemoryView(View):
             for number, access in enumerate(accesses)
         }
         self.access = controls.choice("Access", {"the worst": None} | labels, None)
+        self.access.disabled = len(accesses) < 2
         super().__init__(own=[self.access])
 
     def call(self) -> Expression:
@@ -38,15 +35,18 @@ class TailView(View):
     """A matmul that treats its last, short tile as a full one, and the switches that catch it."""
 
     title = "A forgotten tail"
-    shares = ("m", "n", "k", "base_m", "base_n", "cores")
+    shares = ("m", "n", "k")
+    folds = ("base_m", "base_n", "cores")
 
     def __init__(self) -> None:
         self.tail = controls.choice("Forgotten tail", TAILS, "m")
         self.oom = controls.toggle("Compile with oom", False, "ACL_OP_DEBUG_OPTION")
         self.debug = controls.toggle("Debug kernel", False, "ACL_OPT_ENABLE_DEBUG_KERNEL")
-        problem = Problem(m=100, n=200, k=136, base_m=64, base_n=64, cores=2, split_k=1)
-        super().__init__(problem, [self.tail, self.oom, self.debug])
-        self._owns_problem = True
+        problem = Problem(
+            m=100, n=200, k=136, base_m=64, base_n=64, cores=2, split_k=1, k_shift=False
+        )
+        super().__init__(problem, first=[self.tail, self.oom, self.debug])
+        self.owning_problem()
 
     def call(self) -> Expression:
         matmul = *self.problem.operands(), self.problem.kernel()

@@ -5,41 +5,35 @@ from typing import Any
 from ..errors import AscvizError
 from ..planner.choices import SIZES
 from ..plots import Heatmap
-from . import controls
-from .calls import Expression
-from .problem import Problem
-from .spots import Spot
-from .view import View
+from .base import Expression, Problem, Spot, View, controls
+from .base.problem import DEFAULTS
 
-BASE_KS = (16, 32, 48, 64, 96, 128, 192, 256, 512, 1024)
+_CHOICES = ("base_m", "base_n", "base_k", "db_l0c")
 
 
 class OccupancyView(View):
     """L0C as fractals, a bar for each buffer, and the map of base blocks to choose from."""
 
     title = "L0C occupancy"
-    shares = ("chip", "dtype", "out_dtype", "m", "n", "k", "split_k", "cores", "base_m", "base_n")
+    hint = "Click the map to try a base block."
+    shares = ("chip", "dtype", *_CHOICES)
+    folds = tuple(name for name in DEFAULTS if name not in ("data", "seed"))
 
     def __init__(self, problem: Problem | None = None) -> None:
-        auto: dict[str, int | None] = {"auto": None}
-        self.base_k = controls.choice("baseK", auto | {str(size): size for size in BASE_KS}, None)
-        self.db_l0c = controls.choice("L0C buffers", auto | {"1": 1, "2": 2}, None, "dbL0C")
-        self.bias = controls.toggle("Bias", False, "A bias needs room in the bias table and L1")
-        automatic = controls.button("Let the planner choose", self._let_go)
-        own = [self.base_k, self.db_l0c, self.bias, automatic]
-        if problem and problem.brought.tiling:
-            automatic.description = "Back to my tiling"
-            for control in own[:-1]:
-                control.layout.display = "none"
-        super().__init__(problem, own)
+        label = "Back to my tiling" if problem and problem.own.tiling else "Let the planner choose"
+        self.automatic = controls.button(label, lambda: self.problem.set(**dict.fromkeys(_CHOICES)))
+        super().__init__(problem, [self.automatic])
 
     def call(self) -> Expression:
-        if self.problem.brought.schedule:
+        self.automatic.disabled = not any(getattr(self.problem, name) for name in _CHOICES)
+        if self.problem.own.schedule:
             raise AscvizError("A Schedule states no buffers. Pass a Tiling to see what it fills.")
-        return self.problem.plan(**self._fixed(), bias=self.bias.value or None, check=False)
+        return self.problem.plan()
 
     def options(self) -> dict[str, Any]:
-        return {"view": "occupancy", "cores": self.problem.cores, **self._fixed()}
+        names = "schedule", "k_shift", "cores", "base_k", "db_l0c"
+        given = {name: value for name in names if (value := getattr(self.problem, name))}
+        return {"view": "occupancy", **given}
 
     def hover(self, spot: Spot) -> str:
         if spot.panel.key == "l0c":
@@ -50,14 +44,6 @@ class OccupancyView(View):
     def click(self, spot: Spot) -> None:
         if base := choice_at(spot):
             self.problem.set(base_m=base[0], base_n=base[1])
-
-    def _fixed(self) -> dict[str, Any]:
-        return {"base_k": self.base_k.value, "db_l0c": self.db_l0c.value}
-
-    def _let_go(self) -> None:
-        with self.hold():
-            self.base_k.value = self.db_l0c.value = None
-            self.problem.set(base_m=None, base_n=None)
 
 
 def choice_at(spot: Spot) -> tuple[int, int] | None:

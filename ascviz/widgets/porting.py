@@ -1,20 +1,16 @@
 """Views for a port: one matmul on two chips, and the check of a list of APIs."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import ipywidgets as ipw
 
-from ..hardware import CHIPS, DEFAULT_CHIP, Chip, get_chip
+from ..hardware import CHIPS, DEFAULT_CHIP, Chip, format_of, get_chip
 from ..hardware.support import KIRINS
 from ..sim import trace
 from ..studies.porting import ChipComparison, PortReport, check_port, compare_chips
-from . import controls
-from .calls import Call, Expression, Given
-from .explorer import view_of
-from .problem import Problem
-from .spots import Spot
-from .view import ResultView, View
+from .base import Call, Expression, Given, Problem, ResultView, Spot, View, controls, view_of
+from .trace import TracingView
 
 # With the default operands, this puts a few per cent of C past the range of half.
 OVERFLOWING_SCALE = 9
@@ -22,7 +18,7 @@ SETTINGS = ("kernel", "bias", "determinism", "seed")
 EXAMPLE_USES = "DataCopy bfloat16_t\nLoadData half\nMmad float\nCast half\nbias half\nSetHF32Mode"
 
 
-class ChipsView(View):
+class ChipsView(TracingView):
     """One matmul on two chips. Scale A to find where a half accumulator overflows.
 
     Args:
@@ -32,7 +28,8 @@ class ChipsView(View):
     """
 
     title = "Two chips"
-    shares = ("dtype", "m", "n", "k", "data", "seed")
+    shares: Sequence[str] = ("dtype", "k")
+    folds = ("m", "n", "data", "seed")
 
     def __init__(
         self,
@@ -43,14 +40,14 @@ class ChipsView(View):
         chips = [side.chip for side in result.sides] if result else [DEFAULT_CHIP, get_chip(chip)]
         self._given = result and Given("comparison", result).attribute("arguments")
         if result:
-            self.shares = ()  # type: ignore[assignment]
+            self.shares = ()
         self.left, self.right = (
-            controls.choice(label, CHIPS | {start.name: start}, start)
+            controls.choice(label, _chips_with(start), start)
             for label, start in zip(("Left", "Right"), chips, strict=True)
         )
         exponent = result.arguments["scale_a"] if result else OVERFLOWING_SCALE
         self.scale = controls.slider("Scale A by 2^", exponent, -12, 12, tip="Floats only")
-        super().__init__(problem, [self.left, self.right, self.scale])
+        super().__init__(problem, first=[self.left, self.right, self.scale])
 
     def call(self) -> Expression:
         settings: dict[str, Any] = {}
@@ -59,6 +56,8 @@ class ChipsView(View):
             settings = {name: self._given.item(name) for name in SETTINGS}
         else:
             a, b = self.problem.operands()  # type: ignore[assignment]
+        operand = format_of(self.evaluator.run(a))
+        self.scale.disabled = operand.is_integer or bool(operand.element)
         settings["scale_a"] = self.scale.value or None
         return Call(compare_chips, a, b, chips=(self.left.value, self.right.value), **settings)
 
@@ -74,13 +73,19 @@ class ChipsView(View):
         return traces
 
 
+def _chips_with(own: Chip) -> dict[str, Chip]:
+    """Every chip by family, and one of the user's own making."""
+    listed = {label: CHIPS[name] for label, name in controls.chips().items()}
+    return listed if own in listed.values() else listed | {own.name: own}
+
+
 class PortView(View):
     """Type the APIs that a kernel calls, one on each line with its type, and see what breaks."""
 
     title = "Port to Kirin"
 
     def __init__(self, uses: str = EXAMPLE_USES, chip: Chip | str | None = None) -> None:
-        area = ipw.Textarea(uses, description="API and type, one a line", rows=6)
+        area = ipw.Textarea(uses, description="API and type, one a line", rows=4)
         self.uses = controls.dress(area, 320)
         targets = {"both": None} | {each.name: each.name for each in KIRINS}
         self.chip = controls.choice("Kirin", targets, chip and get_chip(chip).name)
@@ -97,10 +102,7 @@ def _(result: ChipComparison) -> View:
 
 @view_of.register
 def _(chip: Chip, **settings: Any) -> View:
-    view = ChipsView(chip=chip)
-    if settings:
-        view.problem.set(**settings)
-    return view
+    return ChipsView(Problem(**settings), chip).owning_problem()
 
 
 @view_of.register

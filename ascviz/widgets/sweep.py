@@ -4,10 +4,7 @@ from typing import Any
 
 from ..errors import AscvizError
 from ..studies.sweep import STANDARDS, Standard, Sweep, check_standard
-from . import controls
-from .calls import Expression, Given
-from .explorer import view_of
-from .view import View
+from .base import Expression, Given, View, controls, view_of
 
 _FILTERS = {
     "chip": "Chip",
@@ -45,7 +42,7 @@ class SweepView(View):
 
     def options(self) -> dict[str, Any]:
         if not len(self.result):
-            raise AscvizError("The sweep has no such point. Set one of the lists back to all.")
+            raise AscvizError("The sweep has no such point. Set one of the lists back to “all”.")
         return {"standard": self.standard.value}
 
     def close(self) -> None:

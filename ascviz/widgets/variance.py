@@ -5,38 +5,34 @@ from typing import Any
 import numpy as np
 
 from ..hardware import bits_of
+from ..ops import OperatorVariance
 from ..plots.levels import off_and_on
 from ..plots.variance import widest
-from ..render.values import describe, value_text
 from ..schedule import Determinism
 from ..studies.variance import Variance, variance
-from . import controls
-from .calls import Call, Expression, Given
-from .explorer import view_of
-from .problem import DEFAULTS, Problem
-from .spots import Spot
-from .view import View
+from .base import Call, Expression, Problem, Spot, View, controls, view_of
+from .operator_cases import RUNS, VARIANCE_CASES
+from .study import MATMUL, StudyView, spread_text
 
 
-class VarianceView(View):
+class VarianceView(StudyView):
     """Determinism off and on. Click an element for its runs, and a run for its trace."""
 
     title = "Run-to-run variance"
-    hint = "Click an element for its runs and their traces."
-    shares = tuple(DEFAULTS)
+    hint = "Click an element to see how it was summed."
+    shares = ("chip", "split_k", "k")
+    cases = VARIANCE_CASES
 
-    def __init__(self, problem: Problem | None = None, result: Variance | None = None) -> None:
-        self.at: tuple[int, int] | None = None
-        self._given = result and Given("study", result)
-        self._seed = 0
-        own = [self._pool] = [controls.pooling()]
-        if result:
-            self.shares = ()
-        else:
-            self.runs = controls.slider("Runs", 20, 2, 200)
-            again = controls.button("Run again", self.run_again, "Draw new orders of arrival")
-            own = [self.runs, again, *own]
-        super().__init__(problem, own)
+    def __init__(
+        self,
+        problem: Problem | None = None,
+        result: Variance | OperatorVariance | None = None,
+        operator: str = MATMUL,
+    ) -> None:
+        self._seed, self._cured = 0, False
+        self.runs = controls.slider("Runs", 20, 2, 200)
+        again = controls.button("Run again", self.run_again, "Draw new orders of arrival")
+        super().__init__(problem, result, operator, own=[self.runs, again])
 
     def run_again(self) -> None:
         """Repeat the study on the same operands, with new orders of arrival."""
@@ -44,41 +40,38 @@ class VarianceView(View):
         self.refresh()
 
     def call(self) -> Expression:
-        if self._given:
-            return self._given
+        if self.given:
+            return self.given
+        runs = {"runs": self.runs.value, "seed": self._seed}
+        if self.case:
+            return self.case_call(self.case, RUNS, **runs)
         operands = *self.problem.operands(), self.problem.kernel()
-        return Call(
-            variance, *operands, runs=self.runs.value, seed=self._seed, determinism=0
-        ).named("study")
+        return Call(variance, *operands, **runs, determinism=0).named("study")
 
     def options(self) -> dict[str, Any]:
-        if self.at and np.greater_equal(self.at, self.result.spread_ulp.shape).any():
-            self.at = None
-        return {"at": self.at, "pool": self._pool.value}
+        is_cured = self._cured and isinstance(self.result, Variance)
+        return super().options() | ({"cured": True} if is_cured else {})
 
-    def _study(self, key: str) -> Variance:
-        study: Variance = off_and_on(self.result, Determinism.DETERMINISTIC)[key == "on"]
+    def _study(self) -> Variance:
+        study: Variance = off_and_on(self.result, Determinism.DETERMINISTIC)[self._cured]
         return study
 
     def hover(self, spot: Spot) -> str:
         if spot.panel.link != "C" or spot.index is None:
-            return spot.text
-        study, at = self._study(spot.panel.key), (spot.row, spot.col)
-        if not study.spread_ulp[at]:
-            return f"C{list(at)} in every run\n{describe(study.low[at])}"
-        low, high = value_text(study.low[at]), value_text(study.high[at])
-        return f"C{list(at)} spreads over {study.spread_ulp[at]:,.0f} ULP\nfrom {low} to {high}"
+            return super().hover(spot)
+        both = off_and_on(self.result, Determinism.DETERMINISTIC)
+        return spread_text(both[spot.panel.key == "on"], "C", spot)
 
     def click(self, spot: Spot) -> None:
         if spot.panel.link == "C":
-            self.at = spot.row, spot.col
+            self.at, self._cured = (spot.row, spot.col), spot.panel.key == "on"
             self.refresh()
         super().click(spot)
 
     def traces(self, spot: Spot) -> dict[str, Expression]:
-        if spot.panel.key == "histogram":
+        if not isinstance(self.result, Variance) or spot.panel.key == "histogram":
             return {}
-        at, study = self.at or widest(self.result), self._study(spot.panel.key)
+        at, study = self.at or widest(self.result), self._study()
         bits = bits_of(study.element(*at).values)
         unlike_first = int(np.argmax(bits != bits[0])) or min(1, study.runs - 1)
         other = spot.row if spot.panel.key == "arrivals" and spot.row else unlike_first
@@ -89,5 +82,5 @@ class VarianceView(View):
 
 
 @view_of.register
-def _(result: Variance) -> View:
+def _(result: Variance | OperatorVariance) -> View:
     return VarianceView(result=result)

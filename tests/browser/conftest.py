@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.browser.lab import find_chromium, start_lab
+from yardsticks.lab import find_chromium, start_lab
 
 
 def pytest_collection_modifyitems(items):

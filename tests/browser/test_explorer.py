@@ -1,7 +1,7 @@
 import nbformat
 from playwright.sync_api import expect
 
-from tests.browser.lab import TIMEOUT_MS
+from yardsticks.lab import TIMEOUT_MS
 
 EXPLORE = "import ascviz as av\nx = av.explore(tab='variance'); x"
 

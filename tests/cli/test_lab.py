@@ -110,7 +110,7 @@ def serving(site, home):
 def test_lab_runs_from_a_wheel_and_opens_the_tour_behind_a_token(tmp_path):
     site, home = install_wheel(tmp_path), tmp_path / "home"
     home.mkdir()
-    for name in ("widgets/canvas.js", "widgets/canvas.css", "py.typed", "__init__.pyi"):
+    for name in ("widgets/base/canvas.js", "widgets/base/views.css", "py.typed", "__init__.pyi"):
         assert (site / "ascviz" / name).is_file()
     fetch = urllib.request.build_opener(urllib.request.ProxyHandler({})).open
     with serving(site, home) as (log, server):

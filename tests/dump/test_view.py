@@ -61,27 +61,33 @@ def test_lists_and_the_map_choose_records(view):
 
 
 def test_paste_open_and_upload(view, tmp_path):
-    view.source.paste.value = LOG
+    view.files.add_data({"pasted text": LOG.encode()})
     assert heat(view, "folded").values.mask.tolist() == [[False, False], [False, True]]
     assert "may differ by 1e-06" in view.hover(spot(view, "folded", 0, 0)).text
     assert [row[0] for row in view.canvas.picture.table] == ["Finding", "non-finite", "damage"]
 
     path = tmp_path / "run.log"
-    view.source.path.value = f'"{path}"'
+    view.files.add_path(f'"{path}"')
     assert "no file" in view.error
     write_dump(example_dump()[:3], path)
-    view.reload()
-    assert (len(view.result), view.error, view.source.paste.value) == (3, "", "")
+    view.files.add_path(f'"{path}"')
+    assert (len(view.result), view.error, len(view.files.rows)) == (3, "", 1)
 
-    view.source.upload.value = ring_files(example_dump())
+    view.files.add_data(ring_files(example_dump()))
     assert (len(view.result), view.error) == (13, "")
-    view.source.example.value = "budget overflow"
+    view.files["dump"].remove.click()
+    view.example.value = "budget overflow"
     assert "Dropped: desc 3" in view.hover(spot(view, "records", 1, 2))
     assert "wanted 36,864 of 32,768 B" in panels(view.canvas.picture)["budgets"].layers[0].tips[1]
 
 
 def test_bad_settings_show_in_place_and_can_be_undone(view):
-    for control, bad in [(view.rows, -1), (view.cols, 10**9), (view.chooser.number, 99)]:
+    for control, bad in [
+        (view.rows, "-1"),
+        (view.cols, "9" * 9),
+        (view.cols, "a"),
+        (view.record, 99),
+    ]:
         good, control.value = control.value, bad
         assert view.error
         assert "ascviz failed" not in view.error
@@ -90,8 +96,8 @@ def test_bad_settings_show_in_place_and_can_be_undone(view):
 
 
 def test_stitching_against_the_golden_shows_the_repeated_tile(view):
-    view.source.example.value = "repeated tile"
-    view.stitched.value = view.golden.shown.value = True
+    view.example.value = "repeated tile"
+    view.stitch.value = view.compare.value = True
     wrong = heat(view, "difference").values > 1  # The bands past the tolerance.
     assert wrong.sum() == wrong[96:, 96:].sum() > 7000
     assert "on AIC 3" in view.hover(spot(view, "folded", 100, 100)).text
@@ -104,10 +110,9 @@ def test_stitching_against_the_golden_shows_the_repeated_tile(view):
 
 def test_a_tile_is_found_in_a_raw_golden(view):
     view.chooser.lists[0].label = "AIC 1"
-    view.golden.shown.value = True
-    view.golden.upload.value = {"golden.bin": example_golden().tobytes()}
+    view.files.add_data({"golden.bin": example_golden().tobytes()})
     assert "states no type" in view.error
-    view.golden.dtype.value, view.golden.cols.value = "float32", 184
+    view.files["golden"].dtype.value, view.files["golden"].shape.value = "float32", "184"
     assert "fits best at [96, 0]. Inconclusive" in view.canvas.picture.heading
     assert "Passes" not in view.canvas.picture.heading
     view.at.value = "96, 0"

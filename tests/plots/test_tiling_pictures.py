@@ -118,7 +118,7 @@ def test_an_illegal_tiling_shows_its_rule_and_the_nearest_legal_choice():
 def test_any_tiling_draws(changes):
     t = replace(RAGGED, **changes)
     assert av.figure(t).axes
-    assert picture(t, view="occupancy").heading.startswith("Illegal") != t.valid
+    assert picture(t, view="occupancy").banner.label.startswith(t.verdict().capitalize())
 
 
 def test_a_layout_past_the_limit_is_refused():

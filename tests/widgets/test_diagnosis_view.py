@@ -4,8 +4,8 @@ import pytest
 import ascviz as av
 from ascviz.dump import write_dump
 from ascviz.plots import picture
+from ascviz.widgets import Spot
 from ascviz.widgets.diagnosis_examples import EXAMPLES, example
-from ascviz.widgets.spots import Spot
 
 
 @pytest.fixture
@@ -41,7 +41,7 @@ def spot(view, key, row, col):
 def test_each_example_is_diagnosed_as_what_it_is(opened):
     view = opened(av.diagnose)
     for name in EXAMPLES:
-        view.source.value = name
+        view.example.value = name
         assert (view.error, view.result.cause or view.result.verdict) == ("", name)
 
 
@@ -62,12 +62,12 @@ def test_a_click_opens_the_trace(opened):
 
 def test_from_raw_files_to_a_verdict(opened, files):
     view = opened(av.diagnose, a="a.bin", b="bt.npy", actual="c.bin")
-    assert "dtype" in view.error
-    view.dtype.value, view.trans_b.value = "float16", True
-    assert "enter K" in view.error
-    view.k.value = 72
-    assert "states no type" in view.error
-    view.out_dtype.value = "float32"
+    a, actual = view.files["a"], view.files["actual"]
+    assert view.error == "a.bin is raw bytes, and states no type. Choose its “Type”."
+    assert view.panel.wanted == [a.dtype]
+    a.dtype.value, actual.dtype.value, view.trans_b.value = "float16", "float32", True
+    assert view.panel.wanted == [a.shape]
+    a.shape.value = "32 x 72"
     assert (view.error, view.result.cause) == ("", "k-tail")
     scope = {}
     exec(view.code(), scope)
@@ -76,18 +76,21 @@ def test_from_raw_files_to_a_verdict(opened, files):
     av.matmul(*files).tofile("c.bin")
     view.reload()
     assert view.result.verdict == "rounding"
-    view.actual.path.value = "run.log"
+    view.files.put("actual", "run.log")
+    view.refresh()
     assert (view.error, view.result.stages[0].position) == ("", "GM")
 
 
 def test_compare_takes_paths_and_uploads(opened, files, tmp_path):
     view = opened(av.compare, actual="run.log", golden="golden.npy")
     assert (view.error, view.result.passed) == ("", True)
-    view.out_dtype.value = "float32"
-    view.actual.upload.value = {"c.bin": (tmp_path / "c.bin").read_bytes()}
+    view.files.add_data({"c.bin": (tmp_path / "c.bin").read_bytes()})
+    view.files["actual"].dtype.value = "float32"
     assert (view.error, view.result.passed) == ("", False)
+    assert "ratio_l1" not in dict(view.standard.options)
+    view.files.add_data({"gpu.npy": (tmp_path / "golden.npy").read_bytes()})
     view.standard.value = "ratio_l1"
-    assert "benchmark=" in view.error
+    assert (view.error, view.result.standard) == ("", "ratio_l1")
 
 
 def test_a_comparison_is_drawn_in_any_measure_and_shape(opened):

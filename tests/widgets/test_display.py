@@ -27,5 +27,6 @@ def test_results_schedules_and_views_leave_pictures_in_a_notebook():
     )
     assert trace[0]["text/plain"].startswith("C[0, 0] is 4 after")
     assert "application/vnd.jupyter.widget-view+json" in view[0]
-    assert all("image/png" in outputs[1] for outputs in (trace, schedule, view))
+    assert all("image/png" in outputs[1] for outputs in (trace, schedule, view[1:]))
+    assert "<table" in trace[2]["text/html"]
     assert ["&lt;b&gt;$x$" in output["text/html"] for output in mine] == [True]

@@ -47,12 +47,14 @@ def test_clicking_an_element_lists_its_runs_and_traces_two_that_differ():
     row, col = map(int, np.argwhere(study.spread_ulp > 0)[5])
     click(view, "off", row, col)
     assert view.result is study
-    assert titles(view)[3].startswith(f"C[{row}, {col}]")
+    assert titles(view)[3].startswith(f"C[{row}, {col}] at level 0")
     assert "none of" not in titles(view.detail)[3]
     assert replay(view.detail)["result"].steps == study.trace(row, col).steps
     click(view, "on", row, col)
     assert view.detail.canvas.picture.heading.endswith("Every step is the same.")
     view.problem.set(k=256)
+    assert view.detail.result.launch.k == 256
+    view.problem.set(m=1, n=1)
     assert view.detail is None
 
 
@@ -109,5 +111,5 @@ def test_explore_opens_the_view_of_each_result(rng):
     assert isinstance(av.explore(av.batch_consistency(a[0], b)), ConsistencyView)
     view = av.explore(av.trace(a, b))
     assert isinstance(view, TraceView)
-    click(view, "sum", 0, 1.6)
+    view.click(view.canvas.spot("sum", 2.1, view.result.running_sum[2]))
     assert view.canvas.picture.table[1][4] == "32 to 47"

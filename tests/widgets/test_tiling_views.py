@@ -6,7 +6,7 @@ import pytest
 import ascviz as av
 from ascviz.render.model import corners
 from ascviz.schedule import SCHEDULES, build_schedule
-from ascviz.widgets.calls import Evaluator
+from ascviz.widgets.base.calls import Evaluator
 
 
 @pytest.fixture
@@ -46,7 +46,7 @@ def test_every_schedule_can_be_chosen_and_played(explorer, kind):
 
 def test_the_copied_code_gives_the_same_tiling(explorer):
     view = explorer["tiling"]
-    view.k_shift.value, view.step.value = True, 2
+    view.step.value = 2
     assert rerun(view)["tiling"] == view.result
     assert "step=2" in view.code()
 
@@ -73,7 +73,7 @@ def test_clicking_the_map_tries_that_block(explorer):
     assert (view.result.base_m, view.result.valid, view.error) == (256, False, "")
     assert "nearest legal choice" in view.canvas.picture.heading
     view.click(view.canvas.spot("choices", 128, 64))
-    view.db_l0c.value = 2
+    explorer.problem.set(db_l0c=2)
     assert view.result.occupancy()["L0C"].used == 64 * 128 * 4 * 2
     assert rerun(view)["tiling"] == view.result
     assert explorer["tiling"].result.base_n == 128

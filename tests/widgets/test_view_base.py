@@ -10,7 +10,7 @@ import ascviz as av
 from ascviz.plots import Axis, Heatmap, Panel, Picture, Scale
 from ascviz.progress import track
 from ascviz.widgets import Call, Given, Problem, View, controls
-from ascviz.widgets.calls import Evaluator, source
+from ascviz.widgets.base.calls import Evaluator, source
 from ascviz.widgets.explorer import TABS
 
 SMALL = {"m": 48, "n": 32, "k": 512}
@@ -196,7 +196,7 @@ def test_a_path_opens_the_view_for_what_the_file_holds(tmp_path):
     np.save(tmp_path / "c.npy", np.eye(4, dtype=np.float16))
     assert av.explore(tmp_path / "c.npy").canvas.picture.panels[0].layers[0].values.trace() == 4
     (tmp_path / "notes.txt").write_text("nothing to see\n")
-    with pytest.raises(av.FileFormatError, match=r"As a dump: .* As a tiling: "):
+    with pytest.raises(av.FileFormatError, match="no whole DumpTensor record"):
         av.explore(str(tmp_path / "notes.txt"))
 
 

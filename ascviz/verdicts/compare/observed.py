@@ -9,7 +9,7 @@ import numpy as np
 
 from ...dump import Dump, Record
 from ...dump.record import absent_cells
-from ...errors import AscvizError
+from ...errors import AscvizError, Function
 from ...hardware import FORMATS, Array, Format, align, as_array, cast, get_format, to_float64
 
 # Values to widen at a time: their float64 temporaries then stay in cache.
@@ -184,7 +184,9 @@ def _folded(record: Record, name: str, shape: tuple[int, ...]) -> tuple[Array, A
     if len(stated) > 1 and 1 < stated[-1] != cols and math.prod(stated) < rows * cols:
         raise AscvizError(
             f"{name} is a tile of shape {stated}, not the whole {shape}. Pass the matching "
-            "slices, or join the tiles with ascviz.dump.stitch(dump, tiling)."
+            "slices, or join the tiles with ",
+            Function("stitch"),
+            ".",
         )
     slack = record.matrix_error_bounds(rows, cols, layout).reshape(shape) if record.lossy else None
     return record.matrix(rows, cols, layout).reshape(shape), slack

@@ -16,6 +16,26 @@ from playwright.sync_api import sync_playwright
 
 TIMEOUT_MS = 90_000
 KERNEL = "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel"
+STDERR = "[data-mime-type='application/vnd.jupyter.stderr']"
+# Keeps count of the requests that the kernel has yet to finish.
+WATCH = f"""() => {{
+    const watch = window.watch = {{open: new Set(), last: 0}};
+    {KERNEL}.anyMessage.connect((_, {{msg, direction}}) => {{
+        watch.last = performance.now();
+        if (direction == "send" && msg.header.msg_type == "comm_msg") {{
+            watch.open.add(msg.header.msg_id);
+        }}
+        if (msg.content.execution_state == "idle") watch.open.delete(msg.parent_header.msg_id);
+    }});
+}}"""
+SETTLE = """() => new Promise(resolve => {
+    watch.last = performance.now();
+    const look = () => {
+        const isQuiet = !watch.open.size && performance.now() - watch.last > 120;
+        isQuiet ? requestAnimationFrame(resolve) : setTimeout(look, 20);
+    };
+    look();
+})"""
 SETTINGS = {
     "@jupyterlab/apputils-extension:notification": {"fetchNews": "false", "checkForUpdates": False},
 }
@@ -27,8 +47,8 @@ def find_chromium():
 
 
 @contextmanager
-def start_lab(folder):
-    """Start a server in `folder`, with settings of its own, and a browser."""
+def start_server(folder):
+    """Start JupyterLab in `folder`, with settings of its own. It serves Notebook 7 as well."""
     folder, token = Path(folder), secrets.token_hex(16)
     for plugin, values in SETTINGS.items():
         package, name = plugin.split(":")
@@ -51,13 +71,19 @@ def start_lab(folder):
             command, cwd=folder, env=env | {"JUPYTER_TOKEN": token}, stdout=log, stderr=log
         )
     try:
-        with sync_playwright() as playwright:
-            browser = playwright.chromium.launch(executable_path=find_chromium())
-            yield Lab(folder, _wait_for_url(server, folder), token, browser)
-            browser.close()
+        yield Server(folder, _wait_for_url(server, folder), token)
     finally:
         server.terminate()
         server.wait()
+
+
+@contextmanager
+def start_lab(folder):
+    """Start a server in `folder`, and a browser."""
+    with start_server(folder) as server, sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=find_chromium())
+        yield Lab(server, browser)
+        browser.close()
 
 
 def _wait_for_url(server, folder):
@@ -70,22 +96,32 @@ def _wait_for_url(server, folder):
     return json.loads(info.read_text())["url"]
 
 
-class Lab:
-    def __init__(self, folder, url, token, browser):
-        self.folder, self.url, self.token, self.browser = folder, url, token, browser
+class Server:
+    def __init__(self, folder, url, token):
+        self.folder, self.url, self.token = folder, url, token
         self._numbers = count()
 
-    @contextmanager
-    def notebook(self, width=1200, height=1300, scale=1):
-        """A new notebook with a new kernel, in a window of this size and pixel ratio."""
+    def new_notebook(self, route):
+        """An empty notebook's path, and its address under "lab/tree" or "notebooks"."""
         path = self.folder / f"notebook-{next(self._numbers)}.ipynb"
         kernel = {"name": "python3", "display_name": "Python 3"}
         nbformat.write(nbformat.v4.new_notebook(metadata={"kernelspec": kernel}), path)
+        return path, f"{self.url}{route}/{path.name}?token={self.token}"
+
+
+class Lab:
+    def __init__(self, server, browser):
+        self.server, self.browser = server, browser
+
+    @contextmanager
+    def notebook(self, width=1366, height=768, scale=1, route="lab/tree"):
+        """A new notebook with a new kernel, in a window of this size and pixel ratio."""
+        path, address = self.server.new_notebook(route)
         viewport = {"width": width, "height": height}
         with self.browser.new_context(viewport=viewport, device_scale_factor=scale) as context:
             context.set_default_timeout(TIMEOUT_MS)
             page = context.new_page()
-            page.goto(f"{self.url}doc/tree/{path.name}?token={self.token}")
+            page.goto(address)
             notebook = Notebook(page, path)
             try:
                 yield notebook
@@ -99,13 +135,14 @@ class Notebook:
     def __init__(self, page, path):
         self.page, self.path, self.errors = page, path, []
         self.wait_for_kernel()
-        page.evaluate("jupyterapp.shell.collapseLeft()")
+        self.output = page.locator(".jp-Notebook .jp-CodeCell .jp-OutputArea").first
         page.on("pageerror", lambda error: self.errors.append(str(error)))
         page.on("console", lambda line: line.type == "error" and self.errors.append(line.text))
 
     def wait_for_kernel(self):
         self.page.wait_for_function(f"{KERNEL}?.status == 'idle'")
         self.page.locator("#jupyterlab-splash").wait_for(state="detached")
+        self.page.evaluate(WATCH)
 
     def restart_kernel(self):
         self.page.evaluate(f"{KERNEL}.restart()")
@@ -117,31 +154,32 @@ class Notebook:
         )
 
     def run(self, code):
-        """Run code in a new last cell, and return its output area. A traceback raises."""
+        """Make code the notebook's only cell, run it, and return its output area.
+
+        A traceback raises.
+        """
         self.page.evaluate(
             """source => {
-                const notebook = jupyterapp.shell.currentWidget.content;
-                const cell = {cell_type: "code", source, metadata: {trusted: true}};
-                notebook.model.sharedModel.addCell(cell);
-                notebook.activeCellIndex = notebook.widgets.length - 1;
+                const {content: notebook} = jupyterapp.shell.currentWidget;
+                const cells = notebook.model.sharedModel;
+                cells.insertCell(0, {cell_type: "code", source, metadata: {trusted: true}});
+                cells.deleteCellRange(1, cells.cells.length);
+                notebook.activeCellIndex = 0;
             }""",
             code,
         )
         self.command("notebook:run-cell")
-        cells = self.page.locator(".jp-Notebook .jp-CodeCell")
-        output = cells.nth(cells.count() - 1).locator(".jp-OutputArea").first
-        for text in output.locator(
-            "[data-mime-type='application/vnd.jupyter.stderr']"
-        ).all_inner_texts():
+        for text in self.output.locator(STDERR).all_inner_texts():
             assert "Traceback" not in text, text
-        return output
+        return self.output
 
     def show(self, code):
         """Run code that displays a view, and return its output area once it is drawn."""
-        output = self.run(code)
-        output.locator(".ascviz-canvas").first.wait_for()
+        self.run(code).locator(".ascviz-canvas[data-frames], .ascviz-failed").first.wait_for(
+            state="attached"
+        )
         self.settle()
-        return output
+        return self.output
 
     def value(self, expression):
         """The value of a Python expression, by way of JSON. It leaves no cell behind."""
@@ -159,22 +197,12 @@ class Notebook:
         return json.loads(bytes.fromhex(text.strip("'")))
 
     def settle(self):
-        """Wait until the kernel has been quiet for a moment."""
-        self.page.evaluate(
-            """() => new Promise(resolve => {
-                const {kernel} = jupyterapp.shell.currentWidget.sessionContext.session;
-                const quiet = () => {
-                    if (document.querySelector(".ascviz-busy:not(:empty)")) return wait();
-                    if (kernel.status != "idle") return wait();
-                    kernel.anyMessage.disconnect(wait);
-                    resolve();
-                };
-                let timer;
-                const wait = () => { clearTimeout(timer); timer = setTimeout(quiet, 400); };
-                kernel.anyMessage.connect(wait);
-                wait();
-            })"""
-        )
+        """Wait until the kernel has answered everything, and has been quiet for a moment."""
+        self.page.evaluate(SETTLE)
+
+    def reload(self):
+        self.page.reload()
+        self.wait_for_kernel()
 
     def pixels(self, output):
         """What the visible plots of an output show, to compare before and after."""
@@ -189,7 +217,7 @@ class Notebook:
         yield
         deadline = time.monotonic() + TIMEOUT_MS / 1000
         while self.pixels(output) in (before, []):
-            errors = output.locator(".ascviz-error:visible").all_inner_texts()
+            errors = output.locator(".ascviz-lead:visible").all_inner_texts()
             assert time.monotonic() < deadline, f"The picture did not change. {errors}"
             self.page.wait_for_timeout(50)
         self.settle()

@@ -2,20 +2,21 @@
 
 from typing import TYPE_CHECKING, Any
 
-from ..errors import AscvizError
-from ..hardware import CHIPS, as_factors, format_of, get_chip, get_format
-from ..schedule import Schedule
-from ..tiling import Tiling, retarget
+from ...errors import AscvizError
+from ...hardware import CHIPS, as_factors, format_of, get_chip, get_format
+from ...schedule import Schedule
+from ...tiling import Tiling, retarget
 from .calls import Given
 
 if TYPE_CHECKING:
-    from ..sim import Kernel
+    from ...sim import Kernel
 
 INPUTS = dict.fromkeys(name for chip in CHIPS.values() for name in chip.arch.k_depth)
 _SPLITS_FROM_K = 512
+_BUFFERS = "base_k", "db_l0c", "bias"
 
 
-class Brought:
+class UserInputs:
     """A user's operands and kernel, as the settings of a Problem.
 
     Attributes:
@@ -32,7 +33,6 @@ class Brought:
         self.keywords: dict[str, Any] = {}
         self.tiling: Given | None = None
         self.schedule: Given | None = None
-        self.k_shift: bool | None = None
         if self.operands:
             (m, k), (_, n) = (operand.shape for operand in self.operands)
             self._fix("operands", "data", "seed", m=m, n=n, k=k)
@@ -40,6 +40,16 @@ class Brought:
             self.settings["split_k"] = 4 if k >= _SPLITS_FROM_K else 1
         if kernel is not None:
             self._take_kernel(_kernel(kernel))
+
+    @property
+    def findings(self) -> dict[str, str]:
+        """Labels for the settings that have no control, which would otherwise apply unseen."""
+        settings = {"tiling": self.tiling, "schedule": self.schedule} | self.keywords
+        return {
+            f"your {name}": repr(value.value if isinstance(value, Given) else value)
+            for name, value in settings.items()
+            if value is not None
+        }
 
     def _fix(self, source: str, *names: str, **values: Any) -> None:
         for name, value in values.items():
@@ -51,14 +61,16 @@ class Brought:
         self.fixed |= dict.fromkeys((*names, *values), source)
 
     def _take_kernel(self, kernel: "Kernel") -> None:
-        self.k_shift = kernel.k_shift
         self.settings |= {"cores": kernel.cores, "split_k": self._slices(kernel)}
+        self.settings["k_shift"] = kernel.k_shift
         if kernel.chip:
             self.settings["chip"] = get_chip(kernel.chip).name
         for name in ("arithmetic", "overflow", "hf32", "fixpipe", "chunk"):
             if (value := getattr(kernel, name)) is not None:
                 plain = isinstance(value, str | int)
                 self.keywords[name] = value if plain else Given(name, value)
+        if kernel.trans_b:
+            self.keywords["trans_b"] = True
         if kernel.fixpipe:
             # It may convert to a type that the control does not list.
             self.keywords["out_dtype"] = kernel.out_dtype
@@ -67,7 +79,7 @@ class Brought:
             self.settings["out_dtype"] = get_format(kernel.out_dtype).name
         if isinstance(own := kernel.schedule, Schedule):
             self.schedule = Given("schedule", own)
-            settled = "schedule", "split_k", "cores", "base_m", "base_n"
+            settled = "schedule", "split_k", "cores", "k_shift", "base_m", "base_n", *_BUFFERS
             self._fix("schedule", *settled, m=own.m, n=own.n, k=own.k)
         elif kernel.chunk:
             self._fix("kernel", schedule=kernel.kind)
@@ -91,13 +103,13 @@ class Brought:
             self.keywords["out_dtype"] = kernel.out_dtype
         self.tiling = Given("tiling", t)
         self.settings |= {"chip": t.chip.name, "split_k": t.split_k}
-        settled = "chip", "out_dtype", "split_k", "cores"
+        settled = "chip", "out_dtype", "split_k", "cores", *_BUFFERS
         self._fix("tiling", *settled, m=t.m, n=t.n, k=t.k, dtype=t.dtype.name)
 
 
 def _kernel(kernel: object) -> "Kernel":
     # Imported here, so that the tiling views open without Numba.
-    from ..sim import check_kernel
+    from ...sim import check_kernel
 
     return check_kernel(kernel)
 

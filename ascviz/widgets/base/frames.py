@@ -6,20 +6,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..plots import Boxes, Heatmap, Line, Picture, Points
-from ..render.axes import Ruler
-from ..render.coloring import Image
-from ..render.scene import Band, LegendEntry, Plot, Shape, Swatch
-from ..render.style import ramp
+from ...plots import Boxes, Heatmap, Line, Picture, Points
+from ...render.axes import Ruler
+from ...render.coloring import Image
+from ...render.html import banner_html, notes_html
+from ...render.scene import Band, LegendEntry, Plot, Shape, Swatch
+from ...render.style import ramp
 
 Message = dict[str, Any]
 
 
 def encode_frame(picture: Picture, bands: list[Band]) -> Message:
     return {
-        "heading": picture.heading,
-        "caption": picture.caption,
-        "table": [list(row) for row in picture.table],
+        "banner": banner_html(picture.banner) if picture.banner else "",
+        "notes": notes_html(picture),
         "bands": [
             {"plots": list(map(_plot, band.plots)), "legend": list(map(_entry, band.legend))}
             for band in bands
@@ -28,8 +28,9 @@ def encode_frame(picture: Picture, bands: list[Band]) -> Message:
 
 
 def _plot(plot: Plot) -> Message:
+    # Rows are counted one by one, even where a heatmap draws a band of equal rows as one cell.
     heatmaps = (layer for layer in plot.panel.layers if isinstance(layer, Heatmap))
-    cell = next((heatmap.cell for heatmap in heatmaps), (1, 1))
+    cell = next((heatmap.cell for heatmap in heatmaps if heatmap.cell[0] != 1), (1, 1))
     return {
         "key": plot.key,
         "link": plot.zoom_key,
@@ -81,7 +82,7 @@ def encode_shape(shape: Shape) -> Message:
 
 def _entry(entry: LegendEntry) -> Message:
     if isinstance(entry, str):
-        return {"kind": "note", "label": entry}
+        return {"kind": "remark", "label": entry}
     if isinstance(entry, Swatch):
         return {"kind": entry.kind, "fill": entry.fill, **asdict(entry.style)}
     return {

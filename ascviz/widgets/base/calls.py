@@ -6,7 +6,7 @@ from enum import Enum
 from pathlib import PurePath
 from typing import Any, Self
 
-from ..hardware import Chip, Format
+from ...hardware import Chip, Format
 
 Memo = dict[object, Any]
 
@@ -35,7 +35,7 @@ class Expression:
 class Given(Expression):
     """A value that the user brought. The source refers to it by name and says what it is."""
 
-    def __init__(self, name: str, value: object, about: str = "") -> None:
+    def __init__(self, name: str, value: Any, about: str = "") -> None:
         self.name, self.value = name, value
         self.about = about or f"your {type(value).__name__}"
 
@@ -74,10 +74,10 @@ class Evaluator:
         self._memo = {key: value for key, value in self._memo.items() if key in self._used}
         self._used = set()
 
-    def fork(self) -> "Evaluator":
-        """Another evaluator that starts with what this one knows."""
+    def fork(self, also: "Evaluator | None" = None) -> "Evaluator":
+        """Another evaluator that starts with what this one knows, and what `also` does."""
         other = Evaluator()
-        other._memo = dict(self._memo)
+        other._memo = (also._memo if also else {}) | self._memo
         return other
 
     def _value(self, node: Any) -> Any:

@@ -1,0 +1,62 @@
+"""A Picture with no kernel behind it: its words as HTML, and its panels as a PNG."""
+
+from base64 import b64encode
+from dataclasses import replace
+from html import escape
+from typing import Any, NamedTuple
+
+from .axes import Window
+from .html import banner_html, notes_html
+from .model import Picture
+from .style import ANY_THEME
+
+# Narrower than a saved figure, so that a small window shrinks its labels less.
+_WIDTH = 820
+
+
+class Output(NamedTuple):
+    """One output of a notebook's cell. It is empty if there is nothing to show."""
+
+    data: dict[str, str]
+    metadata: dict[str, Any]
+
+
+def notebook_outputs(picture: Picture, zooms: dict[str, Window] | None = None) -> list[Output]:
+    """The banner, the panels and the notes.
+
+    The PNG is an output of its own, which every notebook viewer shows.
+    """
+    banner = banner_html(picture.banner) if picture.banner else ""
+    panels = Output({}, {})
+    if picture.panels:
+        data = {"image/png": _png(picture, zooms), "text/plain": _titles(picture)}
+        panels = Output(data, {"image/png": {"width": _WIDTH}})
+    return [_words(banner, picture.heading), panels, _words(notes_html(picture), picture.caption)]
+
+
+def picture_html(picture: Picture) -> str:
+    """The same three parts as one fragment, which needs no script, style sheet or other file."""
+    banner, panels, notes = (output.data for output in notebook_outputs(picture))
+    image = ""
+    if panels:
+        image = (
+            f'<img alt="{escape(panels["text/plain"])}" width="{_WIDTH}" style="max-width: 100%"'
+            f' src="data:image/png;base64,{panels["image/png"]}">'
+        )
+    return banner.get("text/html", "") + image + notes.get("text/html", "")
+
+
+def _words(html: str, text: str) -> Output:
+    return Output({"text/html": html, "text/plain": text} if html else {}, {})
+
+
+def _titles(picture: Picture) -> str:
+    return "; ".join(panel.title for panel in picture.panels if panel.title)
+
+
+def _png(picture: Picture, zooms: dict[str, Window] | None) -> str:
+    from .static import render
+
+    panels = replace(picture, heading="", table=(), caption="")
+    png, _ = render(panels, zooms, ANY_THEME, _WIDTH)._repr_png_()
+    return b64encode(png).decode()
