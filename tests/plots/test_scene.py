@@ -163,7 +163,9 @@ def test_the_figure_shows_the_scene_and_keeps_text_as_text():
     figure = av.figure(Picture([[described]], hostile, table=[[hostile]], heading=hostile))
     (axes,) = figure.axes
     assert (axes.get_title("left"), axes.get_ylabel(), axes.get_ylim()) == (hostile, "row", (1, 0))
-    assert axes.images[0].get_array().tolist() == [[[0x44, 0x01, 0x54, 255], [0xFD, 0xE7, 0x25, 255]]]
+    assert axes.images[0].get_array().tolist() == [
+        [[0x44, 0x01, 0x54, 255], [0xFD, 0xE7, 0x25, 255]]
+    ]
     assert figure.to_bytes("png").startswith(b"\x89PNG")
 
 
