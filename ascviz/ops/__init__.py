@@ -5,7 +5,7 @@ NumPy arrays in give NumPy out, and torch tensors give torch. Each operator also
 `.batch_consistency`, which take its own arguments.
 """
 
-from .collectives import MAX_RANKS, AllReduce, Exchange, all_reduce
+from .collectives import MAX_RANKS, AllReduce, Exchange, all_reduce, hccl_switch
 from .cube import output_format, writing
 from .diagnosis import OperatorDiagnosis, custom
 from .estimates import reciprocal, rsqrt
@@ -40,6 +40,7 @@ __all__ = [
     "batch_matmul",
     "custom",
     "grouped_matmul",
+    "hccl_switch",
     "layer_norm",
     "linear",
     "output_format",

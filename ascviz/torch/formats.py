@@ -84,7 +84,7 @@ def check_formats(formats: object) -> dict[str, LayerFormat | None]:
     """`formats=` as a format for each name or pattern. None leaves a layer as it is."""
     if formats is None:
         return {}
-    given = formats if isinstance(formats, Mapping) else {"*": formats}
+    given: Mapping[Any, Any] = formats if isinstance(formats, Mapping) else {"*": formats}
     if isinstance(formats, list | tuple | set) or not all(isinstance(x, str) for x in given):
         raise AscvizError(
             Argument("formats"),

@@ -27,7 +27,7 @@ class Inputs:
         """A tokenizer's output may stand alone, for its keywords."""
         known = signature(model.forward).parameters
         if len(args) == 1 and isinstance(args[0], Mapping) and not known.keys().isdisjoint(args[0]):
-            args, keywords = (), {**args[0], **keywords}
+            return cls.of(model, (), {**args[0], **keywords})
         takes_any = any(each.kind is Parameter.VAR_KEYWORD for each in known.values())
         for name, value in keywords.items():
             # Many models swallow any keyword, so a misspelt setting would go unnoticed.

@@ -31,7 +31,7 @@ class Modules:
     """
 
     def __init__(self, model: nn.Module) -> None:
-        _check_model(model)
+        check_model(model)
         self.model, self.by_name = model, dict(model.named_modules())
         self._names = {id(module): name for name, module in self.by_name.items()}
         self.containers = set(self.by_name)
@@ -116,7 +116,7 @@ class Modules:
             yield
 
 
-def _check_model(model: object) -> None:
+def check_model(model: object) -> None:
     if _is_compiled(model):
         raise _not_interceptable("The model", "torch.compile")
     if not isinstance(model, nn.Module):

@@ -59,7 +59,8 @@ class Settings:
         """A study's keywords, as settings and the rest. Studies are seeded by default."""
         own = {name: keywords[name] for name in signature(cls.of).parameters if name in keywords}
         rest = {name: value for name, value in keywords.items() if name not in own}
-        return cls.of(**{"seed": 0} | own), rest
+        own.setdefault("seed", 0)
+        return cls.of(**own), rest
 
     @property
     def chip(self) -> Chip:

@@ -64,6 +64,11 @@ def simulate(
     simulator = Simulator(model, settings)
     with intercepted(simulator):
         yield simulator.report
+    warn_if_unused(simulator)
+
+
+def warn_if_unused(simulator: Simulator) -> None:
+    """Say so if a run has simulated nothing, or has not used a format that was asked for."""
     report = simulator.report
     if report.calls and (idle := simulator.idle_patterns()):
         _warn(f"formats= did nothing for {first_few(idle)}: no such module multiplied by a weight.")
@@ -72,4 +77,4 @@ def simulate(
 
 
 def _warn(text: str) -> None:
-    warnings.warn(text, AscvizWarning, stacklevel=4)
+    warnings.warn(text, AscvizWarning, stacklevel=5)

@@ -75,9 +75,9 @@ class Simulator(Products):
         self.start(settings)
 
     def start(self, settings: Settings, watch: Callable[[Call, Array], None] | None = None) -> None:
-        """Begin a run, whose settings may have another level and seed."""
+        """Begin a run, whose settings may have another level, exchange and seed."""
         self.report = Simulation(type(self.modules.model).__name__, settings)
-        self._settings, self._watch, self._calls = settings, watch, 0
+        self._settings, self._watch, self.call_count = settings, watch, 0
 
     def idle_patterns(self) -> list[str]:
         """The keys of `formats=` that have met no layer."""
@@ -92,7 +92,7 @@ class Simulator(Products):
             own_bias = None if rank else start
             operation, kernel, notes = shard.bind(rows[:, span], own_bias, self._settings.level)
             parts.append(self._run(operation, kernel, notes, name, rank, number))
-        self.report.formats[name] = shard.format and shard.format.name
+        self.report.formats[name] = shard.format.name if shard.format else None
         out = parts[0]
         if len(parts) > 1:
             total = ops.AllReduce(tuple(parts), self._settings.exchange)
@@ -294,8 +294,8 @@ class Simulator(Products):
     ) -> Array:
         settings, report = self._settings, self.report
         layer = self.modules.current if layer is None else layer
-        context = ops.Context(kernel, settings.level, settings.seed, self._calls, rank)
-        self._calls += 1
+        context = ops.Context(kernel, settings.level, settings.seed, self.call_count, rank)
+        self.call_count += 1
         out: Any = operation.run(context)
         report.calls[layer, operation.name] += 1
         for note in notes:

@@ -1,7 +1,13 @@
 """How an operator's bits change between runs, rows, batch sizes and settings."""
 
-from .cases import Case, OperatorStudy
-from .consistency import OperatorConsistency, across_batches, across_positions, across_settings
+from .cases import Case, OperatorStudy, contrast
+from .consistency import (
+    OperatorConsistency,
+    across_batches,
+    across_calls,
+    across_positions,
+    across_settings,
+)
 from .variance import OperatorVariance, across_runs
 
 __all__ = [
@@ -10,7 +16,9 @@ __all__ = [
     "OperatorStudy",
     "OperatorVariance",
     "across_batches",
+    "across_calls",
     "across_positions",
     "across_runs",
     "across_settings",
+    "contrast",
 ]

@@ -21,12 +21,13 @@ MAX_ROWS = 2**20
 
 @dataclass(frozen=True, eq=False)
 class Batch:
-    """A call on some rows of an operation, of which the first `watched` are compared."""
+    """A call on some rows of an operation, of which `watched` are compared, from `start` on."""
 
     label: str
     operation: Operation
     rows: Array
     watched: int = 1
+    start: int = 0
 
     @property
     def call(self) -> Operation:
@@ -88,7 +89,7 @@ class OperatorConsistency(OperatorStudy):
         batch = self.batches[which]
         label = f"a batch of {batch.label}" if self.varied == "batch size" else batch.label
         label = label or f"position {position}"
-        return Case(label, batch.call, self.context, position, col)
+        return Case(label, batch.call, self.context, batch.start + position, col)
 
     @cached_property
     def _differs(self) -> Array:
@@ -139,6 +140,17 @@ def across_batches(
     return _study("batch size", tuple(batches), context)
 
 
+def across_calls(
+    calls: Mapping[int, tuple[Operation, int]], context: Context
+) -> OperatorConsistency:
+    """Compare rows that hold the same values. Each batch size has its call, and its row there."""
+    batches = (
+        Batch(f"{size:,}", operation, np.arange(operation.rows), start=_checked_row(operation, row))
+        for size, (operation, row) in calls.items()
+    )
+    return _study("batch size", tuple(batches), context)
+
+
 def across_settings(
     keyword: str, operations: Mapping[str, Operation], context: Context, row: int
 ) -> OperatorConsistency:
@@ -163,7 +175,7 @@ def _rows_from(operation: Operation, row: int, count: int) -> Array:
 def _study(varied: str, batches: tuple[Batch, ...], context: Context) -> OperatorConsistency:
     def watched(batch: Batch) -> Array:
         call = batch.call
-        return call.by_row(call.run(context))[: batch.watched].copy()
+        return call.by_row(call.run(context))[batch.start :][: batch.watched].copy()
 
     rows = [watched(batch) for batch in track(batches, "Cases")]
     if len({(x.shape, x.dtype) for x in rows}) > 1:
