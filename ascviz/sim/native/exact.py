@@ -269,7 +269,7 @@ def _span(tile: Tile) -> tuple[Value, Value]:
     lanes, left = 8 * VECTOR_BYTES // bit_width(tile.sums.element), tile.places[0][1]
     cols = [left + col for col in range(0, TILE_VECTORS * DOUBLES, lanes)]
     starts = [tile.sums.load(row, col, lanes=lanes) for row in tile.rows for col in cols]
-    quantum = quanta.get().bits.reduce("umin").view(F64)
+    quantum = quanta.get().across(Value.at_most)
     return span_of_sums(tile.round, starts, growth.get().total(), quantum)
 
 
@@ -277,7 +277,9 @@ def span_of_sums(
     rounding: Rounding, starts: list[Value], growth: Value, quantum: Value
 ) -> tuple[Value, Value]:
     """The same two numbers, from the starting values and those of the products."""
-    start_peak, start_quantum = (x.to(F64) for x in extremes(starts, across_lanes=True))
+    peaks, quanta = extremes(starts)
+    start_peak = peaks.across(Value.at_least).to(F64)
+    start_quantum = quanta.across(Value.at_most).to(F64)
     # Each of up to 256 roundings can raise a sum by half a step; (1 + e/2)^256 <= 1 + 256 e.
     raised = rounding.epsilon * 256 + 1 + 2.0**-30
     # A sum that saturates lands on the format's largest value, which brings its own lowest bit.

@@ -1,10 +1,9 @@
 """The size of a register tile, and what the methods measure in packed blocks."""
 
-from functools import reduce
 from typing import Literal, NamedTuple
 
 from .compiler import DOUBLES, VECTOR_BYTES, VECTOR_REGISTERS
-from .vectors import F64, FLOATS, I8, I16, Tensor, Value, bit_width, loop
+from .vectors import F64, FLOATS, I8, I16, Tensor, Value, bit_width, folded, loop
 
 TILE_ROWS = 6
 TILE_VECTORS = VECTOR_REGISTERS // 8
@@ -39,38 +38,36 @@ class Layout(NamedTuple):
         return f"{self.element}_{self.notes}"
 
 
-def extremes(vectors: list[Value], across_lanes: bool) -> tuple[Value, Value]:
-    """The largest finite magnitude, and a lower bound on the lowest set bit of any nonzero."""
-    element, peaks, quanta = vectors[0].element, [], []
+def extremes(vectors: list[Value]) -> tuple[Value, Value]:
+    """Each lane's largest finite size, and a bound below the lowest set bit of any nonzero."""
+    element = vectors[0].element
+    peak, quantum = vectors[0].like(0), vectors[0].like(2.0**400 if element == F64 else 2.0**127)
+    quantum = (quantum.bits - 1).view(element)
     for vector in vectors:
         size = abs(vector)
         size = size.like(0).where(size.is_finite(), size)
-        # Clearing the lowest bit of 0 gives 0, and 0 - 1 is the largest unsigned number.
         lowest_bit = size - (size.bits & (size.bits - 1)).view(element)
-        peaks.append(size.bits)
-        quanta.append(lowest_bit.bits - 1)
-    peak = reduce(lambda x, y: x.call("umax", y), peaks)
-    quantum = reduce(lambda x, y: x.call("umin", y), quanta)
-    if across_lanes:
-        peak, quantum = peak.reduce("umax"), quantum.reduce("umin")
-    all_zero = Value(peak.builder, element(2.0**400 if element == F64 else 2.0**127)).bits
-    return peak.view(element), (quantum.call("umin", all_zero) + 1).view(element)
+        # The number before 0 is a NaN, which is never less.
+        peak, quantum = peak.at_least(size), quantum.at_most((lowest_bit.bits - 1).view(element))
+    return peak, (quantum.bits + 1).view(element)
 
 
 def measure_rows(block: Tensor, tiles: Value, ranges: Tensor) -> None:
     """Fill ranges[tile, 0 or 1, k] with the extremes of each tile's rows of A."""
     with loop(tiles) as tile, loop(block.shape[1], step=DOUBLES) as k:
         rows = [block.load(tile * TILE_ROWS + r, k, 0, lanes=DOUBLES) for r in range(TILE_ROWS)]
-        for which, value in enumerate(extremes(rows, across_lanes=False)):
+        for which, value in enumerate(extremes(rows)):
             ranges.store(value, tile, which, k)
 
 
 def measure_columns(block: Tensor, panels: Value, ranges: Tensor) -> None:
     """Fill ranges[panel, 0 or 1, k] with the extremes of each panel's columns of B."""
-    with loop(panels) as panel, loop(block.shape[1]) as k:
-        row = [block.load(panel, k, v * DOUBLES, lanes=DOUBLES) for v in range(TILE_VECTORS)]
-        for which, value in enumerate(extremes(row, across_lanes=True)):
-            ranges.store(value, panel, which, k)
+    cols = range(0, TILE_VECTORS * DOUBLES, DOUBLES)
+    with loop(panels) as panel, loop(block.shape[1], step=DOUBLES) as k:
+        rows = ([block.load(panel, k + r, c, lanes=DOUBLES) for c in cols] for r in range(DOUBLES))
+        peaks, quanta = zip(*map(extremes, rows), strict=True)
+        ranges.store(folded(peaks, Value.at_least), panel, 0, k)
+        ranges.store(folded(quanta, Value.at_most), panel, 1, k)
 
 
 def measure_exponents(block: Tensor, panels: Value, least: Value, exponents: Tensor) -> None:

@@ -4,7 +4,7 @@ Every operation is plain IEEE 754 with no fast-math flags, so all hosts give the
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
@@ -107,12 +107,15 @@ class Value:
         """Combine the lanes with "smax", "umin", "or" and the like."""
         return self._intrinsic(f"vector.reduce.{operation}", self.element, [self.raw])
 
-    def total(self) -> "Value":
-        """The sum of the lanes, added by halves."""
+    def across(self, combine: Callable[["Value", "Value"], "Value"]) -> "Value":
+        """The lanes, combined by halves."""
         if self.lanes == 1:
             return self.lane(0)
         lanes, half = list(range(self.lanes)), self.lanes // 2
-        return (self.pick(lanes[:half]) + self.pick(lanes[half:])).total()
+        return combine(self.pick(lanes[:half]), self.pick(lanes[half:])).across(combine)
+
+    def total(self) -> "Value":
+        return self.across(Value.__add__)
 
     def where(self, condition: "Value", other: Operand) -> "Value":
         """`other` where the condition holds, and this value elsewhere."""
@@ -217,6 +220,17 @@ def concatenated(vectors: list[Value]) -> Value:
     half = len(vectors) // 2
     low, high = concatenated(vectors[:half]), concatenated(vectors[half:])
     return low.pick(list(range(2 * low.lanes)), high)
+
+
+def folded(vectors: Sequence[Value], combine: Callable[[Value, Value], Value]) -> Value:
+    """A lane for each of so many vectors as they have lanes: all of that vector's, combined."""
+    if len(vectors) == 1:
+        return vectors[0]
+    half, lanes = len(vectors) // 2, vectors[0].lanes
+    low, high = folded(vectors[:half], combine), folded(vectors[half:], combine)
+    kept = [i if i & half == 0 else lanes + i for i in range(lanes)]
+    swapped = [i + half if i & half == 0 else lanes + i - half for i in range(lanes)]
+    return combine(low.pick(kept, high), low.pick(swapped, high))
 
 
 class Variable:
