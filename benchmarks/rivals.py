@@ -4,7 +4,6 @@ Install them with `pip install mmasim==2.1.1 apytypes==0.5.1`. MMA-Sim needs a C
 """
 
 import sys
-import time
 from collections.abc import Iterator
 from functools import partial
 from importlib.util import find_spec
@@ -15,7 +14,7 @@ import ascviz as av
 from ascviz.studies.operands import random_operand
 from yardsticks.rivals import Matmul, apytypes, mma_sim
 
-from .harness import Row, best_time
+from .harness import Row, speedup
 
 # The module, its name, its matmul, our preset for the same arithmetic, and the target.
 RIVALS = [
@@ -24,15 +23,11 @@ RIVALS = [
 ]
 
 
-def speed_up(rival: Matmul, arithmetic: str, size: int) -> float:
+def times_as_fast(rival: Matmul, arithmetic: str, size: int) -> float:
     a, b = random_operand(size, size), random_operand(size, size, side="b")
     kernel = av.Kernel(arithmetic=arithmetic)
-    rival(a[:32], b)
-    start = time.perf_counter()
-    theirs = rival(a, b)
-    their_time = time.perf_counter() - start
-    assert av.matmul(a, b, kernel).tobytes() == theirs.tobytes(), "The bits differ."
-    return their_time / best_time(partial(av.matmul, a, b, kernel), 20)
+    assert av.matmul(a, b, kernel).tobytes() == rival(a, b).tobytes(), "The bits differ."
+    return speedup(partial(av.matmul, a, b, kernel), partial(rival, a, b), repeats=1)
 
 
 def run() -> Iterator[Row]:
@@ -44,5 +39,5 @@ def run() -> Iterator[Row]:
             continue
         for size in (512, 1024):
             case = f"fp16 {size}³, {arithmetic} arithmetic, against {name}"
-            yield Row(case, speed_up(make(), arithmetic, size), "x as fast", at_least=target)
+            yield Row(case, times_as_fast(make(), arithmetic, size), "x as fast", at_least=target)
     numba.set_num_threads(before)

@@ -7,56 +7,55 @@ import numpy as np
 
 from ..hardware import Array
 from .native.compiler import aligned_empty
-from .native.driver import drive
+from .native.driver import Run, drive
 from .native.routines import routine
 from .operands import Operand
 from .program import Loops
 from .threads import run_compiled
 
 _MOST_KEPT_BYTES = 2**25
+_NO_START = 0, 0
+_LACKING = Run._fields.index("lacking")
 _threads_own = threading.local()
 
 
 class Call:
-    """The driver's arguments. It keeps their arrays alive."""
+    """The driver's arguments for some batches of two operands. It keeps their arrays alive.
+
+    `start` has whole rows of starting values: one for all rows of C, or one for each.
+    """
 
     def __init__(
-        self,
-        loops: Loops,
-        a: Operand,
-        b: Operand,
-        start: Array | None,
-        out: Array,
-        batch_shape: tuple[int, ...],
-        batches: range,
+        self, a: Operand, b: Operand, start: Array | None, shape: tuple[int, ...], first_batch: int
     ) -> None:
-        self._loops, self._arrays = loops, (a, b, start, out)
-        self.pieces = loops.pieces * len(batches)
-        (m, n), size = out.shape[-2:], out.itemsize
-        starts = 0, 0
+        self._arrays = a, b, start
+        self._operands = first_batch, len(shape), *_place(a), *_place(b)
+        self._start, self._axes = _NO_START, []
         if start is not None:
-            starts = start.ctypes.data, start.strides[-2] // start.itemsize * (start.shape[-2] > 1)
-        self._words = [
-            *(batches.start, len(batch_shape), *_place(a), *_place(b), *starts),
-            *(out.ctypes.data, n, size, m * n * size),
-        ]
-        for axis, length in enumerate(reversed(batch_shape), 3):
-            self._words += [length, *(_stride(x, -axis) for x in (a.lines, b.lines, start))]
+            self._start = start.ctypes.data, _stride(start, -2) // start.itemsize
+        for axis, length in enumerate(reversed(shape), 3):
+            self._axes += [length, *(_stride(x, -axis) for x in (a.lines, b.lines, start))]
 
-    def run(self, first: int, stop: int, threads: int) -> None:
+    def run(self, loops: Loops, out: Array, pieces: range, threads: int = 1) -> None:
         """Sum some of the pieces. Each is summed from its start, so it may be done again."""
-        loops = self._loops
-        scratch = _scratch(loops.scratch_bytes * threads)
-        words = first, -1, stop, loops.address, scratch[1], loops.scratch_bytes, *self._words
-        while (lacking := run_compiled(_driver(), words, threads)[1]) >= 0:
+        (m, n), size = out.shape[-2:], out.itemsize
+        _memory, scratch = _scratch(loops.scratch_bytes * threads)
+        # In the order of the driver's `Run`.
+        shared = pieces.start, -1, pieces.stop, loops.address, scratch, loops.scratch_bytes
+        output = out.ctypes.data, n, size, m * n * size
+        words = *shared, *self._operands, *self._start, *output, *self._axes
+        while (lacking := run_compiled(_driver(), words, threads)[_LACKING]) >= 0:
             loops.program.compile(lacking)
+
+    def start_at_zero(self) -> None:
+        self._start = _NO_START
 
 
 def _place(operand: Operand) -> tuple[int, int, int, int]:
     lines, size = operand.lines, operand.lines.itemsize
     between_lines, between_steps = lines.strides[-2:]
     pitch = (between_lines if between_steps == size else between_steps) // size
-    table = operand.table.ctypes.data if operand.encoding[0] == "t" else 0
+    table = operand.table.ctypes.data if operand.encoding.startswith("table") else 0
     return lines.ctypes.data, pitch, between_lines, table
 
 

@@ -15,7 +15,7 @@ from .native.compiler import aligned_empty
 from .native.panels import TILE_BYTES, TILE_ROWS
 from .native.storing import ENCODABLE
 from .operands import Operand
-from .program import Loops, Source, loops_for, program_for
+from .program import Program, Source, loops_for, program_for
 from .strategy import Strategy, choose_strategy
 from .threads import thread_count
 
@@ -33,7 +33,7 @@ _WORTH_A_THREAD = 2**20
 # A long job returns to Python after about so many products on each thread, or one piece.
 _ROUND_PRODUCTS = 2**33
 
-_STORABLE = {get_format(name).dtype: name for name in (*ENCODABLE, "int32", "float64")}
+_STORABLE = {get_format(name).dtype: name for name in (*ENCODABLE, "int32")}
 
 
 class Engine:
@@ -54,17 +54,6 @@ class Engine:
             self._strategy = choose_strategy(self.a, self.b, self.start, self.adder)
         return self._strategy
 
-    def item(self, index: int) -> "Engine":
-        """The engine of one batch, by its flat index."""
-        at = np.unravel_index(index, self.batch_shape)
-
-        def chosen(x: Array) -> Array:
-            return np.asarray(np.broadcast_to(x, self.batch_shape + x.shape[-2:])[at])
-
-        a, b = (Operand(x.format, chosen(x.lines), x.table, x.encoding) for x in (self.a, self.b))
-        start = self.start
-        return Engine(a, b, self.adder, start if start is None or start.ndim < 3 else chosen(start))
-
     def fill(self, out: Array, partial: Partial) -> None:
         """Write one partial sum for all of C and every batch, on as many threads as that is worth.
 
@@ -81,14 +70,15 @@ class Engine:
         products = batches * _products(m, n, k, k)
         threads = thread_count(products, _WORTH_A_THREAD)
         piece = _piece_shape(m, n, k, ceil_div(threads, batches))
-        loops = self._loops(output, (m, n), piece, partial)
-        call = Call(loops, self.a, self.b, self._starts(), out, self.batch_shape, range(batches))
+        loops = loops_for(self._program(output), (m, n), piece, partial)
+        call = Call(self.a, self.b, self._starts(), self.batch_shape, 0)
+        pieces = range(loops.pieces * batches)
         if products < _ROUND_PRODUCTS * threads:
-            call.run(0, call.pieces, threads)
+            call.run(loops, out, pieces, threads)
             return
-        step = align(ceil_div(call.pieces * _ROUND_PRODUCTS * threads, products), threads)
-        for first in track(range(0, call.pieces, step), "Simulating"):
-            call.run(first, min(first + step, call.pieces), threads)
+        step = align(ceil_div(len(pieces) * _ROUND_PRODUCTS * threads, products), threads)
+        for some in track(cut(pieces, step), "Simulating"):
+            call.run(loops, out, some, threads)
 
     def partials(
         self, rows: range, cols: range, partials: Sequence[Partial], batches: range | None = None
@@ -107,12 +97,12 @@ class Engine:
         m, n = shape = len(rows), len(cols)
         padded = align(m, TILE_ROWS), align(n, self.strategy.layout.tile_cols)
         piece = _piece_shape(m, n, a.depth, 1)
+        call, program = Call(a, b, start, self.batch_shape, batches.start), self._program(None)
         outs = _fresh_arrays(len(partials), (*leading, *padded), self.adder.holder)
         for partial, out in zip(partials, outs, strict=True):
-            loops = self._loops(None, shape, piece, partial)
-            call = Call(loops, a, b, start, out, self.batch_shape, batches)
-            call.run(0, call.pieces, 1)
-            start = None
+            loops = loops_for(program, shape, piece, partial)
+            call.run(loops, out, range(loops.pieces * len(batches)))
+            call.start_at_zero()
             yield out[..., :m, :n]
 
     def cost(self, regions: Sequence[Block], runs: int = 1) -> int:
@@ -135,11 +125,8 @@ class Engine:
     def _element_cost(self, region: Block, runs: int) -> int:
         return self.a.depth + runs * region.sum.held * _ADDING_PRODUCTS
 
-    def _loops(
-        self, output: str | None, shape: tuple[int, int], piece: tuple[int, int], partial: Partial
-    ) -> Loops:
-        program = program_for(self.strategy, self.adder, _source(self.a), _source(self.b), output)
-        return loops_for(program, shape, piece, partial)
+    def _program(self, output: str | None) -> Program:
+        return program_for(self.strategy, self.adder, _source(self.a), _source(self.b), output)
 
     def _starts(self) -> Array | None:
         """The starting values as whole rows in the adder's `holder`: one row, or one for each."""

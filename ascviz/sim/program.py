@@ -22,7 +22,7 @@ from .strategy import EXACT, Strategy
 # A block of B, 256 deep and this wide, stays in the CPU's L2 cache while A streams past.
 _B_BLOCK_ROW_BYTES = 2048
 # Up to this many rows, reading B once for each row of tiles is quicker than packing it.
-THIN_ROWS = 24
+_THIN_ROWS = 24
 # Then a few lines of B are read from end to end, if this much memory holds all of A.
 _HELD_BYTES = 2**20
 _MOST_KEPT_STEPS = 2**14
@@ -47,11 +47,11 @@ class Program:
         self, strategy: Strategy, adder: Adder, a: Source, b: Source, output: str | None
     ) -> None:
         self.strategy, self.adder, self.a, self.b = strategy, adder, a, b
-        (mode, limits), holder, layout = describe(adder), adder.holder.__name__, strategy.layout
-        self.limits, self.out_limits, out_mode = limits.ctypes.data, 0, None
+        mode, self.limits = describe(adder)
+        holder, layout = adder.holder.__name__, strategy.layout
+        self.out_limits, out_mode = None, None
         if output is not None:
-            out_mode, out_limits = describe(Adder(FORMATS[output], saturate=adder.saturate))
-            self.out_limits = out_limits.ctypes.data
+            out_mode, self.out_limits = describe(Adder(FORMATS[output], saturate=adder.saturate))
             # As in Fixpipe, only 16-bit outputs are rounded.
             out_mode = out_mode if FORMATS[output].bits == 16 else None
         self.can_stream = (
@@ -70,6 +70,9 @@ class Program:
         ]
         assert len(self._variants) == Slot.METHODS + len(strategy.methods)
         self.routines = array("q", [0] * len(self._variants))
+        if output is not None:
+            # Its lack would show only once a whole piece had been summed.
+            self.compile(Slot.FINISH)
 
     def compile(self, slot: int) -> None:
         self.routines[slot] = routine(*self._variants[slot])
@@ -85,37 +88,64 @@ class Loops:
         self, program: Program, shape: tuple[int, int], piece: tuple[int, int], partial: Partial
     ) -> None:
         self.program, layout = program, program.strategy.layout
+        (m, n), group, out_limits = shape, program.adder.group, program.out_limits
         rows, cols = align(piece[0], TILE_ROWS), align(piece[1], layout.tile_cols)
-        self.pieces = ceil_div(shape[0], rows) * ceil_div(shape[1], cols)
-        is_thin, group = shape[0] <= THIN_ROWS, program.adder.group
+        self.pieces = ceil_div(m, rows) * ceil_div(n, cols)
+
+        # Blocks of K are as few and as even as can be, and none is streamed only in part.
+        is_thin = m <= _THIN_ROWS
         self._ks = _padded_indices(partial, group)
         steps = len(self._ks) - DOUBLES
         streamed = _whole_groups(partial, group) if is_thin and program.can_stream else 0
         depth = align(ceil_div(steps, ceil_div(steps, MAX_GROUP // group * group)), group)
-        streamed_edges = range(0, streamed, depth)
-        self._edges = array("q", [*streamed_edges, *range(streamed, steps, depth), steps])
+        self._edges = array(
+            "q", [*range(0, streamed, depth), *range(streamed, steps, depth), steps]
+        )
+        blocks = len(self._edges) - 1
 
-        # A block's notes are never larger than it is.
         line_bytes = align(depth, DOUBLES) * layout.itemsize
         a_bytes = align(align(rows, DOUBLES) * line_bytes, 64)
         held, strip = 1, _B_BLOCK_ROW_BYTES // layout.itemsize
         if is_thin and program.b.k_is_inner:
-            held, strip = min(len(self._edges) - 1, _HELD_BYTES // a_bytes), streaming.STRIP_LINES
+            held, strip = min(blocks, _HELD_BYTES // a_bytes), streaming.STRIP_LINES
         packed = min(strip, cols)
         if streamed and not program.b.k_is_inner:
             strip = streaming.MOST_COLS
-        holder_size = 8 if program.adder.holder is np.float64 else 4
-        sizes = [2 * a_bytes * held, *[packed * line_bytes] * 2, rows * strip, rows * packed]
-        sizes.append(rows * cols * holder_size if program.out_limits else 0)
-        *offsets, self.scratch_bytes = accumulate(align(size, 64) for size in sizes)
+
+        # A block's notes are never larger than it is.
+        holder_size, b_bytes = np.dtype(program.adder.holder).itemsize, packed * line_bytes
+        sums_bytes = 0 if out_limits is None else rows * cols * holder_size
+        sizes = 2 * a_bytes * held, b_bytes, b_bytes, rows * strip, rows * packed, sums_bytes
+        ends = accumulate(align(size, 64) for size in sizes)
+        b_block, b_notes, pending, unsettled, sums, self.scratch_bytes = ends
 
         plan = Plan(
-            *(address_of(program.routines), len(program.strategy.methods)),
-            *(program.limits, program.out_limits),
-            *(program.a.least_exponent, program.b.least_exponent, holder_size, layout.tile_cols),
-            *(self._ks.ctypes.data, address_of(self._edges)),
-            *(len(self._edges) - 1, len(streamed_edges)),
-            *(*shape, rows, cols, held, strip, packed, a_bytes, 2 * a_bytes, *offsets),
+            routines=address_of(program.routines),
+            methods=len(program.strategy.methods),
+            limits=program.limits.ctypes.data,
+            out_limits=0 if out_limits is None else out_limits.ctypes.data,
+            a_least_exponent=program.a.least_exponent,
+            b_least_exponent=program.b.least_exponent,
+            holder_size=holder_size,
+            tile_cols=layout.tile_cols,
+            ks=self._ks.ctypes.data,
+            edges=address_of(self._edges),
+            blocks=blocks,
+            streamed_blocks=ceil_div(streamed, depth),
+            m=m,
+            n=n,
+            piece_rows=rows,
+            piece_cols=cols,
+            held_blocks=held,
+            strip_cols=strip,
+            packed_cols=packed,
+            a_notes=a_bytes,
+            a_step=2 * a_bytes,
+            b_block=b_block,
+            b_notes=b_notes,
+            pending=pending,
+            unsettled=unsettled,
+            sums=sums,
         )
         self._plan = array("q", plan)
         self.address = address_of(self._plan)

@@ -222,7 +222,9 @@ class Summation:
             term
             for term in value.terms
             if not isinstance(term, _Waiting)
-            and (term.ndim, term.dtype, term.strides[-1]) == (2 + self._is_batch, np.float32, 4)
+            and term.ndim == 2 + self._is_batch
+            and term.dtype == np.float32
+            and term.strides[-1] == term.itemsize
         ]
         return ready if len(ready) == len(value.terms) else []
 

@@ -162,6 +162,9 @@ class _Crew:
 
     def _watch(self, watch: Callable[[int], None]) -> None:
         watch(address_of(self.watch))
+        # A leader may have counted on this thread while it was waiting for the GIL to leave.
+        while self._board[team.Board.JOB] and self._jobs.empty():
+            watch(address_of(self.watch))
         self._watchers.pop()
 
 

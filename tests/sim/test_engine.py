@@ -72,8 +72,6 @@ def test_a_batch_equals_its_matmuls(rng, dtype, m, n, k):
     assert_same_bits(out, av.cast(each, dtype))
     [some] = engine.partials(range(m // 2, m), range(2, n), [whole], range(5, 9))
     assert_same_bits(some, each.reshape(12, m, n)[5:9, m // 2 :, 2:])
-    [one] = engine.item(6).partials(range(m), range(n), [whole])
-    assert_same_bits(one, each[1, 2])
 
 
 def test_weights_that_change_between_calls_are_read_again():

@@ -244,6 +244,7 @@ for dtype, kinds, kernel in [
     ("float16", "normal specials", av.Kernel(arithmetic="ampere")),
     ("float16", "normal ties", av.Kernel(arithmetic=av.Arithmetic(align_bits=32))),
     ("float32", "normal tiny", av.Kernel("950")),
+    ("float32", "normal", av.Kernel()),
     ("int8", "bits", av.Kernel()),
     ("float16", "normal", av.Kernel(split_k=5, out_dtype="float16")),
 ]:
@@ -251,6 +252,10 @@ for dtype, kinds, kernel in [
         a, b = hard_matrix(rng, (131, 700), dtype, kind), hard_matrix(rng, (700, 150), dtype, kind)
         digest.update(av.matmul(a, np.asfortranarray(b), kernel, seed=3).tobytes())
         digest.update(av.matmul(a, b, kernel, seed=3).tobytes())
+for dtype in ("bfloat16", "float16"):
+    x, w = hard_matrix(rng, (7, 300), dtype, "normal"), hard_matrix(rng, (300, 90), dtype, "wide")
+    w[:, :64] = hard_matrix(rng, (300, 64), dtype, "normal")
+    digest.update(av.matmul(x, w if dtype == "float16" else np.asfortranarray(w)).tobytes())
 digest.update(av.variance(a, b, kernel, runs=9).spread_ulp.tobytes())
 print(VECTOR_BYTES, digest.hexdigest())
 """

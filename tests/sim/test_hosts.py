@@ -5,15 +5,17 @@ import subprocess
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+import ascviz as av
 from ascviz.sim.threads import run_all
 
 LARGE = 2**30
 
 READ_ONLY_THEN_SPAWN = """
-import multiprocessing, tempfile
+import multiprocessing, os, sys, tempfile
 import numpy as np, ascviz as av
 from ascviz.progress import track
 
@@ -26,6 +28,12 @@ a = np.ones((300, 300), np.float16)
 assert (av.matmul(a, a) == 300).all()
 list(track(range(3), "Counting"))
 multiprocessing.set_start_method("spawn")
+
+# A forked child has none of the threads that its parent was using.
+if sys.platform == "linux":
+    if not os.fork():
+        os._exit(int((av.matmul(a, a) != 300).any()))
+    assert os.wait()[1] == 0
 """
 
 
@@ -55,3 +63,16 @@ def test_an_error_reaches_the_caller_and_drops_the_other_tasks(error):
         list(run_all(work, range(1000), LARGE, "Failing"))
     time.sleep(0.02)
     assert len(begun) < 500
+
+
+def test_matmuls_on_several_threads_at_once_keep_their_bits(rng):
+    a, b = (av.cast(rng.normal(size=shape), "bf16") for shape in [(40, 512), (512, 700)])
+    expected = av.matmul(a, b)
+
+    def is_right(task):
+        rows = 1 + task % 40
+        return av.matmul(a[:rows], b).tobytes() == expected[:rows].tobytes()
+
+    with ThreadPoolExecutor(3) as pool:
+        assert all(pool.map(is_right, range(200)))
+    assert all(run_all(is_right, range(200), LARGE, "Multiplying"))

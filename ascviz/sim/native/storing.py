@@ -54,8 +54,8 @@ def store(source_size: int, encoding: str, *matrices: Value) -> None:
 
 def _encoded(value: Value, encoding: str) -> Value:
     """Every NaN becomes the same."""
-    if encoding in ("int32", "float64"):
-        return value.to(_TARGETS[encoding])
+    if encoding == "int32":
+        return value.to(I32)
     value = value.to(F32)
     value = value.like(float("nan")).where(value.equals(value), value)
     if encoding == "float32":
