@@ -7,14 +7,18 @@ kind of file it is.
 from .door import content_of, holds_dump, read_any, read_matrix, read_output
 from .dumps import parse_dump, read_dump
 from .kinds import Kind, identify
+from .msprobe import MsprobeDump, Process, file_within, read_msprobe
 from .source import Source, uploaded
 from .tensors import load_tensor, parse_tensor, states_type, tensor_names
 from .tilings import parse_tiling, parse_tilings, read_tiling, read_tilings
 
 __all__ = [
     "Kind",
+    "MsprobeDump",
+    "Process",
     "Source",
     "content_of",
+    "file_within",
     "holds_dump",
     "identify",
     "load_tensor",
@@ -25,6 +29,7 @@ __all__ = [
     "read_any",
     "read_dump",
     "read_matrix",
+    "read_msprobe",
     "read_output",
     "read_tiling",
     "read_tilings",

@@ -3,5 +3,8 @@ from .drift import ModelVariance as ModelVariance
 from .drift.studies import batch_consistency as batch_consistency
 from .drift.studies import variance as variance
 from .formats import LayerFormat as LayerFormat
+from .msprobe import MsprobeComparison as MsprobeComparison
+from .msprobe import MsprobeDiagnosis as MsprobeDiagnosis
+from .msprobe import diagnose as diagnose
 from .report import Simulation as Simulation
 from .simulation import simulate as simulate

@@ -1,0 +1,92 @@
+"""How far two records of one tensor are apart, by their values or else by their statistics."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ...hardware import Array, to_float64
+from ...schedule import cut
+from .calls import STATISTICS, NotJudged, Tensor
+
+# float32 sums in two orders differ by about this much.
+_FLOAT32_UNIT = 2.0**-20
+# A mask hides with the lowest number of its type, which is float16's or lower.
+HIDDEN = -6e4
+_BLOCK = 2**20
+
+
+class Difference(NamedTuple):
+    """Two tensors' relative difference.
+
+    Attributes:
+        size: 0 if nothing tells them apart, and inf if the shapes or an inf or NaN differ.
+        unit: What one rounding of the coarser tensor, or of its statistics, can give.
+        is_certain: Whether values or checksums were compared, and not only statistics.
+    """
+
+    size: float
+    unit: float
+    is_certain: bool
+
+
+def difference(first: Tensor, second: Tensor) -> Difference:
+    try:
+        bits = [x.format.fraction_bits for x in (first, second) if not x.format.is_integer]
+    except NotJudged:
+        bits = []
+    unit = max(2.0 ** -(min(bits) + 1), _FLOAT32_UNIT) if bits else 0.0
+    if first.shape != second.shape:
+        return Difference(math.inf, unit, True)
+    try:
+        with np.errstate(all="ignore"):
+            return Difference(_of_values(first.load(), second.load()), unit, True)
+    except NotJudged:
+        size = _of_statistics(first, second)
+    if first.checksum and second.checksum and first.dtype == second.dtype:
+        if first.checksum == second.checksum:
+            return Difference(0, unit, True)
+        # The least that it can be: one value, by one rounding.
+        size = max(size, (unit or 1) / math.sqrt(first.size))
+    # A statistic is itself a long float32 sum.
+    return Difference(size, unit and max(unit, math.sqrt(first.size) * 2.0**-24), False)
+
+
+def _of_values(first: Array, second: Array) -> float:
+    """The worst row's, so that a fault in one token is not lost among the others."""
+    if not first.size or (first.dtype == second.dtype and np.array_equal(first, second)):
+        return 0.0
+    width = first.shape[-1] if first.ndim else 1
+    a, b = first.reshape(-1, width), second.reshape(-1, width)
+    gaps, sizes = np.zeros((2, len(a)))
+    for span in cut(range(len(a)), max(_BLOCK // width, 1)):
+        rows = slice(span.start, span.stop)
+        x, y = to_float64(a[rows]), to_float64(b[rows])
+        is_alike = (np.isnan(x) & np.isnan(y)) | (np.isinf(x) & (x == y))
+        is_alike |= (x < HIDDEN) & (y < HIDDEN)
+        x, y = np.where(is_alike, 0, x), np.where(is_alike, 0, y)
+        if not (np.isfinite(x).all() and np.isfinite(y).all()):
+            return math.inf
+        gaps[rows] = np.linalg.norm(x - y, axis=1)
+        sizes[rows] = np.maximum(np.linalg.norm(x, axis=1), np.linalg.norm(y, axis=1))
+    # A row that is small by cancellation carries the errors of the usual one.
+    return float(np.nan_to_num(gaps / np.maximum(sizes, np.median(sizes))).max())
+
+
+def _of_statistics(first: Tensor, second: Tensor) -> float:
+    pairs = list(zip(first.statistics, second.statistics, strict=True))
+    if all(low is not None and low < HIDDEN for low in pairs[1]):
+        pairs = pairs[:1]  # A mask, whose other statistics overflow or follow the type.
+    sizes = [max((abs(x) for x in pair if x and math.isfinite(x)), default=0) for pair in pairs]
+    extent = max(sizes[:2])
+    # The mean is often near 0, so it is measured against the values' usual size.
+    scales = [extent, extent, sizes[-1] / math.sqrt(first.size or 1) or extent, sizes[-1]]
+    gaps = [0.0]
+    for name, (x, y), scale in zip(STATISTICS, pairs, scales, strict=False):
+        if x is None or y is None or x == y or (math.isnan(x) and math.isnan(y)):
+            continue
+        if math.isfinite(x - y):
+            gaps.append(abs(x - y) / max(scale, abs(x), abs(y)))
+        elif name in ("Max", "Min"):  # The others can overflow where no value does.
+            return math.inf
+    return max(gaps)

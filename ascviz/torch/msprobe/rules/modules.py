@@ -1,0 +1,152 @@
+"""Modules, known by their class's name. Level L0 records parameters, but not settings."""
+
+import re
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from .... import ops
+from ....activations import ACTIVATIONS
+from ....hardware import Array, to_float64
+from ..calls import NotJudged
+from . import elementwise, products, reductions
+from .norms import default_eps, gains, joined
+from .registry import module
+from .returned import Diagnosed, Returned, doubted, kindest
+
+USUAL_EPS = 1e-5, 1e-6, 1e-12
+
+# These multiply by 1 + weight.
+_OFFSET_NORMS = re.compile(
+    r"(Gemma[23]?|RecurrentGemma|T5Gemma2?|VaultGemma|Qwen3Next|Qwen3_5(Moe)?)RMSNorm"
+    r"|NemotronLayerNorm1P"
+)
+# These are known to be the plain norm that their name says, or for T5 an RmsNorm.
+_PLAIN_NORMS = re.compile(
+    r"(Llama|Mistral|Mixtral|Qwen[23](Moe)?|Deepseek[Vv][23]|Glm4?(Moe)?|Phi3|SmolLM3)RMSNorm"
+    r"|(T5|MT5|Fused)?LayerNorm"
+)
+_ROOT_ONLY = re.compile(r".*RMSNorm|M?T5LayerNorm")
+# eps shows most in the smallest rows, so those tell which values fit.
+_EPS_ROWS = 16
+
+
+@module(r"(Replicated|(Merged)?ColumnParallel|QKVParallel|NonDynamicallyQuantizable)?Linear")
+def linear(got: Returned, input: Array, *, weight: Array, bias: Array | None = None) -> Diagnosed:
+    # Megatron and vLLM can hand the bias back, for a later kernel to add.
+    is_deferred = any(isinstance(x, np.ndarray) for x in got.outputs[1:])
+    return products.linear(got, input, weight, None if is_deferred else bias)
+
+
+@module("Conv1D")
+def transposed_linear(got: Returned, x: Array, *, weight: Array, bias: Array) -> Diagnosed:
+    """GPT-2's, whose weight is [in, out]."""
+    return products.linear(got, x, weight.T, bias)
+
+
+@module("Embedding")
+def embedding(got: Returned, input: Array, *, weight: Array) -> Diagnosed:
+    return got.equal(weight[input])
+
+
+@module("Identity")
+def identity(got: Returned, input: Array) -> Diagnosed:
+    return got.equal(input)
+
+
+@module("Dropout")
+def dropout(got: Returned, input: Array) -> Diagnosed:
+    if not (found := got.equal(input)):
+        raise NotJudged("it draws random numbers")
+    return found
+
+
+@module("ReLU6?|SiLU(Activation)?|Sigmoid|Tanh")
+def activation(got: Returned, input: Array) -> Diagnosed:
+    name = got.name.removesuffix("Activation").lower()
+    return got.formula(ACTIVATIONS[name], input, through=float(name == "tanh"))
+
+
+@module("GELU|(New|Fast|Accurate|)GELUActivation|(Pytorch)?GELUTanh")
+def gelu(got: Returned, input: Array) -> Diagnosed:
+    """`approximate` is not recorded, and torch_npu ignores it."""
+    in_steps = got.name.startswith(("New", "Fast", "Accurate"))
+    forms = ["tanh"] if in_steps else ["none", "tanh"]
+    return kindest(elementwise.gelu_form(got, input, form, in_steps) for form in forms)
+
+
+@module("QuickGELUActivation")
+def quick_gelu(got: Returned, input: Array) -> Diagnosed:
+    return got.formula(ACTIVATIONS["quick_gelu"], input, in_steps=True)
+
+
+@module("(Ascend)?SiluAndMul")
+def swiglu(got: Returned, x: Array) -> Diagnosed:
+    return elementwise.swiglu(got, x)
+
+
+@module("Softmax")
+def softmax(got: Returned, input: Array) -> Diagnosed:
+    """`dim` is not recorded."""
+    return kindest(reductions.softmax(got, input, dim) for dim in reversed(range(input.ndim)))
+
+
+@module(r".*(RMSNorm|LayerNorm|LayerNorm1P)")
+def norm(
+    got: Returned,
+    input: Array,
+    residual: Array | None = None,
+    *,
+    weight: Array | None = None,
+    bias: Array | None = None,
+) -> Diagnosed:
+    got.check_shape(input.shape)
+    axes = 1 if weight is None else weight.ndim
+    x, y = joined(input, axes), joined(got.out, axes)
+    gamma = gains(weight, x, 1) + np.float32(bool(_OFFSET_NORMS.fullmatch(got.name)))
+    is_root_only = bool(_ROOT_ONLY.fullmatch(got.name))
+    if y.itemsize < x.itemsize or (is_root_only and bias is not None):
+        raise NotJudged("an argument is not modelled", "a narrower output, or an RmsNorm's bias")
+
+    def judged(eps: float, rows: Any = ...) -> Diagnosed:
+        if residual is not None:
+            # vLLM's takes the residual, and returns the new one too.
+            actual = y[rows], got.outputs[1][rows]
+            return got.by(ops.add_rms_norm, x[rows], residual[rows], gamma, eps, actual=actual)
+        if is_root_only:
+            return got.by(ops.rms_norm, x[rows], gamma, eps, actual=y[rows])
+        return got.by(ops.layer_norm, x[rows], gamma, gains(bias, x, 0), eps, actual=y[rows])
+
+    if got.settings.eps:
+        found = kindest(map(judged, got.settings.eps))
+    else:
+        choices = [*USUAL_EPS, *(default_eps(x) if got.name == "RMSNorm" else [])]
+        found = _with_unknown_eps(got, judged, choices, x)
+    is_known = _PLAIN_NORMS.fullmatch(got.name) or _OFFSET_NORMS.fullmatch(got.name)
+    is_everywhere = found.suspect.any(axis=-1).all() and found.cause == "unknown"
+    if not is_known and (found.cause == "formula" or is_everywhere):
+        return doubted(found, f"{found.detail}; that may be what a {got.name} is meant to do")
+    return found
+
+
+def _with_unknown_eps(
+    got: Returned, judged: Callable[..., Diagnosed], choices: list[float], x: Array
+) -> Diagnosed:
+    """A fault is one that no eps explains. An unusual eps may be meant, or may be the fault."""
+    sizes = np.square(to_float64(x)).sum(axis=-1)
+    smallest = np.argsort(np.where(sizes > 0, sizes, np.inf), axis=None)[:_EPS_ROWS]
+    rows = np.unravel_index(smallest, sizes.shape) if sizes.ndim else ...
+    trials = {eps: judged(eps, rows) for eps in choices}
+    fitting = [eps for eps, found in trials.items() if found]
+    # Under a fault, the right eps is the one with which a cause is named.
+    best = min(choices, key=lambda x: (not trials[x], trials[x].cause in ("unknown", "eps")))
+    if found := judged(best):
+        got.fitting_eps += fitting
+        return replace(found, detail=f"{found.detail}, with eps={best:g}, which is not recorded")
+    if found.cause == "eps":
+        return doubted(
+            found, f"if eps is meant to be {best:g}, which is not recorded, {found.detail}"
+        )
+    return found
