@@ -40,6 +40,7 @@ from .planner import TPosition as TPosition
 from .planner import estimate as estimate
 from .planner import plan as plan
 from .plots import figure as figure
+from .saving import load as load
 from .schedule import Atomic as Atomic
 from .schedule import Block as Block
 from .schedule import Determinism as Determinism

@@ -14,3 +14,8 @@ def first_few(items: Sequence[object], separator: str = ", ") -> str:
     """A list that stays short: "0, 1, 2 and 5 more"."""
     shown, more = separator.join(map(str, items[:_MAX_LISTED])), len(items) - _MAX_LISTED
     return f"{shown} and {more:,} more" if more > 0 else shown
+
+
+def printable(text: str) -> str:
+    """Text with its control characters spelt out, so that a file cannot drive the terminal."""
+    return "".join(x if x.isprintable() or x == "\n" else ascii(x)[1:-1] for x in text)

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -81,11 +82,11 @@ def _problem(word: str) -> tuple[int | tuple[int, int], int, int]:
     return (_shape("the least M")(least)[0], m) if least else m, n, k
 
 
-def _named(suffix: str) -> Callable[[str], Path]:
+def _named(*suffixes: str) -> Callable[[str], Path]:
     # The suffix keeps a forgotten file name from taking a data file as the output.
     def read(word: str) -> Path:
-        if not word.lower().endswith(suffix):
-            raise ArgumentTypeError(f"{word!r} must end in {suffix}")
+        if not word.lower().endswith(suffixes):
+            raise ArgumentTypeError(f"{word!r} must end in {' or '.join(suffixes)}")
         return Path(os.path.expanduser(word))
 
     return read
@@ -142,8 +143,6 @@ def _dump(add: Callable[..., object]) -> None:
     add("--shape", type=_shape("ROWS", "COLS"), metavar="ROWS,COLS", help="fold the one record")
     add("--layout", help="ND, DN, NZ, ZZ or ZN (default: that of the record's memory)")
     _tiling_file(add, "stitch the cores' tiles into one matrix")
-    add("--save", type=_named(".npy"), metavar="FILE.npy", help="save the record or matrix")
-    add("--force", action="store_true", help="let --save replace a file")
 
 
 def _tiling(add: Callable[..., object]) -> None:
@@ -210,6 +209,20 @@ def _probe(add: Callable[..., object]) -> None:
     add("--k", type=int, help="the K of every call, with --write")
 
 
+def _reports(add: Callable[..., object], command: str) -> None:
+    page = {"type": _named(".html"), "metavar": "FILE.html"}
+    add("--json", action="store_true", help="print JSON in place of text")
+    add("--report", **page, help="write a page that works offline")
+    saved = "save the finding with its inputs, for av.load and av.explore"
+    if command == "dump":
+        saved += "; or with FILE.npy, just the record or matrix"
+    suffixes = (".npz", ".npy") if command == "dump" else (".npz",)
+    add("--save", type=_named(*suffixes), metavar="FILE.npz", help=saved)
+    add("--force", action="store_true", help="let --report and --save replace a file")
+    add("--html", **page, help="as --report, but replacing any file")
+    add("--png", type=_named(".png"), metavar="FILE.png", help="write the picture, likewise")
+
+
 _COMMANDS = {
     "lab": (
         _lab,
@@ -229,7 +242,7 @@ _COMMANDS = {
 
 
 def parse(words: Sequence[str]) -> Namespace:
-    """The arguments. For `lab`, `.extra` has those that are JupyterLab's."""
+    """The arguments, and their `.line`. For `lab`, `.extra` has those that are JupyterLab's."""
     parser = _Parser(prog="ascviz", description="Matmuls of Ascend and Kirin NPUs, with no NPU.")
     parser.add_argument("--version", action="store_true", help="print the version")
     commands = parser.add_subparsers(dest="command", title="commands", metavar="COMMAND")
@@ -237,10 +250,7 @@ def parse(words: Sequence[str]) -> Namespace:
         command = commands.add_parser(name, help=purpose, description=f"{purpose}.", epilog=epilog)
         describe(command.add_argument)
         if name != "lab":
-            add = command.add_argument_group("reports").add_argument
-            add("--json", action="store_true", help="print JSON in place of text")
-            add("--png", type=_named(".png"), metavar="FILE.png", help="write the picture")
-            add("--html", type=_named(".html"), metavar="FILE.html", help="write a full report")
+            _reports(command.add_argument_group("reports").add_argument, name)
     args, extra = parser.parse_known_args(words)
     if args.version:
         from importlib.metadata import version
@@ -255,5 +265,5 @@ def parse(words: Sequence[str]) -> Namespace:
         args, extra = again(words[1:], Namespace(command=args.command))
     if extra and args.command != "lab":
         commands.choices[args.command].error(f"unknown arguments: {' '.join(extra)}")
-    args.extra = extra
+    args.extra, args.line = extra, shlex.join(["ascviz", *words])
     return args

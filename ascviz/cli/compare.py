@@ -50,4 +50,4 @@ def run(args: Namespace) -> Report:
         partial=args.partial,
     )
     status = Exit[result.outcome.upper()]
-    return Report(status, result.report.splitlines(), result.to_dict, [(result, {})])
+    return Report(status, result.report.splitlines(), result.to_dict, result)

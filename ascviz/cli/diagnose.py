@@ -30,7 +30,7 @@ def run(args: Namespace) -> Report:
     )
     result = _of_folder(args, kernel) if args.b is None else _of_files(args, kernel)
     status = Exit[result.outcome.upper()]
-    return Report(status, result.report.splitlines(), result.to_dict, [(result, {})])
+    return Report(status, result.report.splitlines(), result.to_dict, result)
 
 
 def _of_folder(args: Namespace, kernel: Kernel) -> Diagnosis:

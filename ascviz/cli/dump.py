@@ -7,11 +7,11 @@ import numpy as np
 
 from ..dump import Dump, Record, absent_cells, core_name, stitch
 from ..errors import AscvizError
-from ..files import read_dump
+from ..files import read_dump, written
 from ..hardware import Array, get_chip, to_float64
 from ..verdicts.compare.plain import plain
 from .inputs import chosen_records, given_tiling, only_record
-from .report import Exit, Report
+from .report import Exit, Report, saves_finding
 from .terminal import table
 
 LISTED = 20
@@ -37,14 +37,14 @@ def run(args: Namespace) -> Report:
     folding = dict(zip(("rows", "cols"), args.shape or (), strict=False), layout=args.layout)
     if args.chip:
         folding["chip"] = get_chip(args.chip)
-    drawn: tuple[object, dict[str, Any]] = chosen, folding
+    drawn: Dump | Record = chosen
     is_partial = False
     if tiling is not None:
         whole = stitch(chosen, tiling, layout=args.layout)
         lines += _values(whole, whole.matrix(), args)
         is_partial = bool(whole.absent.any())
-        drawn = whole, {}
-    elif len(chosen) == 1 or args.save or args.shape:
+        drawn, folding = whole, {}
+    elif len(chosen) == 1 or _saves_array(args) or args.shape:
         record = only_record(chosen, args.file)
         assert isinstance(record, Record)
         lines += _values(record, _folded(record, args), args)
@@ -63,7 +63,11 @@ def run(args: Namespace) -> Report:
         )
         return {name: plain(getattr(dump, name)) for name in parts} | {"records": describe(chosen)}
 
-    return Report(_status(dump, is_partial), lines, data, [drawn])
+    return Report(_status(dump, is_partial), lines, data, drawn, [folding])
+
+
+def _saves_array(args: Namespace) -> bool:
+    return bool(args.save) and not saves_finding(args)
 
 
 def _status(dump: Dump, is_partial: bool) -> Exit:
@@ -115,7 +119,7 @@ def _folded(record: Record, args: Namespace) -> Array:
         return record.matrix(rows, cols, args.layout, chip=args.chip)
     if record.shape and 0 not in record.shape:
         return record.matrix(layout=args.layout, chip=args.chip)
-    if args.save and record.memory_layout(args.layout, args.chip).name != "ND":
+    if _saves_array(args) and record.memory_layout(args.layout, args.chip).name != "ND":
         raise AscvizError(
             f"{record.name} is not in row order, and states no shape. Give --shape ROWS,COLS to "
             "fold it, or --layout ND to save it in memory order."
@@ -125,13 +129,13 @@ def _folded(record: Record, args: Namespace) -> Array:
 
 def _values(record: Record, values: Array, args: Namespace) -> list[str]:
     """Save the values if asked, and return lines that show the first few."""
-    if args.save:
+    if _saves_array(args):
         if absent_cells(values).any():
             raise AscvizError(
                 f"{record.name} has absent cells, which .npy cannot mark. Check the shape, or "
                 "give the dump itself to `ascviz compare`."
             )
-        with args.save.open("wb") as file:
+        with written(args.save, args.force) as file:
             np.save(file, np.asarray(values))
     corner = values[:CORNER, :CORNER] if values.ndim == 2 else values[None, :CORNER]
     data = np.asarray(corner)

@@ -43,5 +43,5 @@ def _read(args: Namespace) -> Report:
         Exit.PASS if found.fits else Exit.FAIL,
         lines,
         lambda: {name: plain(getattr(found, name)) for name in names},
-        [(found, {})],
+        found,
     )

@@ -1,7 +1,5 @@
-"""What a command found, and its four forms: text, JSON, PNG and HTML."""
+"""What a command found, and its forms: text, JSON, a picture, a page and a saved finding."""
 
-import base64
-import html
 import os
 import sys
 from argparse import Namespace
@@ -12,26 +10,13 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import AscvizError
+from ..result import Outcome, Result, Verdict
+from ..wording import printable
 from .arguments import Input
-from .terminal import printable, show, show_json
+from .terminal import show, show_json
 
-_OUTPUTS = ("png", "html", "save")
-_PAGE = """<!DOCTYPE html>
-<html lang="en">
-<meta charset="utf-8">
-<meta name="viewport" content="width=device-width">
-<title>{title}</title>
-<style>
-body {{ max-width: 900px; margin: 2em auto; padding: 0 1em; font-family: sans-serif }}
-pre {{ white-space: pre-wrap; overflow-wrap: anywhere; background: #f4f5f7; padding: 1em }}
-img {{ width: 100% }}
-</style>
-<h1>{title}</h1>
-<p>{inputs}</p>
-{images}
-<pre>{text}</pre>
-</html>
-"""
+# The released --png and --html replace a file unasked.
+_REPLACING, _CAREFUL = ("png", "html"), ("report", "save")
 
 
 class Exit(IntEnum):
@@ -52,14 +37,16 @@ class Report:
     Attributes:
         lines: The text.
         data: Makes the JSON data.
-        pictures: Results to draw, each with `av.figure`'s options. A PNG has the first.
-        caveat: Goes before each picture's heading.
+        result: What to draw and to save.
+        pictures: `av.figure`'s options for each of its pictures. A PNG has the first.
+        caveat: Why the status is inconclusive, whatever the result says.
     """
 
     status: Exit
     lines: Sequence[str]
     data: Callable[[], Mapping[str, Any]]
-    pictures: Sequence[tuple[object, Mapping[str, Any]]] = ()
+    result: Result | None = None
+    pictures: Sequence[Mapping[str, Any]] = ({},)
     caveat: str = ""
 
     def doubted(self, reason: str) -> "Report":
@@ -72,12 +59,14 @@ class Report:
             changed["summary"] = f"{doubt} {found['summary']}"
             return {name: changed.get(name, value) for name, value in found.items()}
 
-        return Report(Exit.INCONCLUSIVE, [doubt, *self.lines], data, self.pictures, doubt)
+        return replace(
+            self, status=Exit.INCONCLUSIVE, lines=[doubt, *self.lines], data=data, caveat=doubt
+        )
 
 
 def check_outputs(args: Namespace) -> None:
-    """Raise, before any work, if a file to write is an input, is data, or has no folder."""
-    for option in _OUTPUTS:
+    """Raise, before any work, if a file to write is an input, exists, or has no folder."""
+    for option in (*_REPLACING, *_CAREFUL):
         path: Path | None = getattr(args, option, None)
         if path is None:
             continue
@@ -85,22 +74,20 @@ def check_outputs(args: Namespace) -> None:
             raise AscvizError(f"--{option}: there is no folder {path.parent}. Make it first.")
         if path.exists() and any(source.covers(path) for source in _inputs(args)):
             raise AscvizError(f"--{option} would overwrite the input {path}. Choose another name.")
-        # A picture or a page can be made again. An array may be the only copy of a golden.
-        if option == "save" and os.path.lexists(path) and not args.force:
+        if option in _CAREFUL and os.path.lexists(path) and not args.force:
             raise AscvizError(f"{path} exists. Choose another name, or replace it with --force.")
+
+
+def saves_finding(args: Namespace) -> bool:
+    return args.save is not None and args.save.name.lower().endswith(".npz")
 
 
 def publish(report: Report, warnings: Sequence[str], args: Namespace) -> None:
     """Write the files that were asked for, then print."""
-    doubts = [f"warning: {warning}" for warning in warnings]
-    if args.png or args.html:
-        images = _images(report, None if args.html else 1)
-        if args.png:
-            args.png.write_bytes(images[0])
-        if args.html:
-            args.html.write_text(_page(report, doubts, images, args), encoding="utf-8")
-    for doubt in doubts:
-        show(f"ascviz: {doubt}", sys.stderr)
+    if args.png or args.html or args.report or saves_finding(args):
+        _write_files(report, warnings, args)
+    for warning in warnings:
+        show(f"ascviz: warning: {warning}", sys.stderr)
     if args.json:
         show_json(report.status.name.lower(), {**report.data(), "warnings": warnings})
     else:
@@ -111,27 +98,43 @@ def _inputs(args: Namespace) -> list[Input]:
     return [value for value in vars(args).values() if isinstance(value, Input)]
 
 
-def _images(report: Report, most: int | None) -> list[bytes]:
-    from ..plots import Picture, figure, has_picture, picture
+def _write_files(report: Report, warnings: Sequence[str], args: Namespace) -> None:
+    from ..files import written
+    from ..plots import figure, picture_with_banner
+    from ..saving import Command, page, save
 
-    drawn = []
-    for result, options in report.pictures[:most]:
-        if has_picture(result):
-            each = picture(result, **options)
-            heading = f"{report.caveat} {each.heading or getattr(result, 'summary', '')}"
-            drawn.append(replace(each, heading=printable(heading.strip())))
-    words = Picture([], heading=printable(report.lines[0]))
-    return [figure(each).to_bytes("png") for each in drawn or [words]]
+    result = report.result
+    if result is None:
+        result = _Printed(report.lines[0], report.status)
+    first, *more = report.pictures
+    command = Command(args.line, "\n".join(report.lines), warnings, report.caveat, first)
+    if saves_finding(args):
+        save(result, args.save, args.force, command)
+    for path, overwrite in ((args.report, args.force), (args.html, True)):
+        if path:
+            text = page(
+                f"ascviz {args.command}: {report.status.name.lower()}", result, command, more
+            )
+            with written(path, overwrite) as file:
+                file.write(text.encode())
+    if args.png:
+        drawn = picture_with_banner(result, **first)
+        heading = printable(f"{report.caveat} {drawn.heading}".strip())
+        with written(args.png, True) as file:
+            file.write(figure(replace(drawn, heading=heading)).to_bytes("png"))
 
 
-def _page(report: Report, doubts: list[str], images: list[bytes], args: Namespace) -> str:
-    def safe(text: str) -> str:
-        return html.escape(printable(text))
+@dataclass(frozen=True, repr=False)
+class _Printed(Verdict):
+    """What a command found where there is no result, as when no tiling can be planned."""
 
-    tag = '<img alt="The result below, as a picture" src="data:image/png;base64,{}">'
-    return _PAGE.format(
-        title=f"ascviz {args.command}: {report.status.name.lower()}",
-        inputs=safe(", ".join(map(str, _inputs(args)))),
-        images="\n".join(tag.format(base64.b64encode(image).decode()) for image in images),
-        text=safe("\n".join([*report.lines, *doubts])),
-    )
+    line: str
+    status: Exit
+
+    @property
+    def summary(self) -> str:
+        return self.line
+
+    @property
+    def outcome(self) -> Outcome:
+        return "pass" if self.status == Exit.PASS else "fail"

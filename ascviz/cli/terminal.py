@@ -7,6 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any, TextIO
 
 from ..errors import Argument, Mention
+from ..wording import printable
 
 JSON_VERSION = 1
 
@@ -16,6 +17,7 @@ _SPELLINGS = {
     "select": "FILE:desc=N,source=NAME",
     "read_dump": "`ascviz dump`",
     "read_tiling": "`ascviz tiling`",
+    "load": "av.load or av.explore in Python",
     "read_probe": "`ascviz probe`",
     "load_tensor": "`ascviz compare` or `ascviz diagnose`",
 }
@@ -31,11 +33,6 @@ def as_typed(mention: Mention, flags: Collection[str]) -> str:
     if value is None or value is ... or value is True:
         return flag
     return f"{flag} {','.join(map(str, value)) if isinstance(value, tuple) else value}"
-
-
-def printable(text: str) -> str:
-    """Text with its control characters spelt out, so that a file cannot drive the terminal."""
-    return "".join(x if x.isprintable() or x == "\n" else ascii(x)[1:-1] for x in text)
 
 
 def show(text: str, stream: TextIO | None = None) -> None:

@@ -119,7 +119,8 @@ def run(args: Namespace) -> Report:
         Exit.INCONCLUSIVE if is_partial and status == Exit.PASS else status,
         lines,
         lambda: {"tilings": [each.data() for each in checked], **code},
-        [(shown.tiling, options) for options in views],
+        shown.tiling,
+        views,
     )
 
 

@@ -4,24 +4,31 @@ A `Source` is any of the three, and every reader takes one in place of a path. `
 kind of file it is.
 """
 
+from .containers import npz_members
 from .door import content_of, holds_dump, read_any, read_matrix, read_output
 from .dumps import parse_dump, read_dump
-from .kinds import Kind, identify
+from .kinds import FINDING, FINDING_MEMBER, Kind, identify
 from .msprobe import MsprobeDump, Process, file_within, read_msprobe
-from .source import Source, uploaded
+from .source import MAX_BYTES, Source, uploaded
 from .tensors import load_tensor, parse_tensor, states_type, tensor_names
 from .tilings import parse_tiling, parse_tilings, read_tiling, read_tilings
+from .writing import check_target, written
 
 __all__ = [
+    "FINDING",
+    "FINDING_MEMBER",
+    "MAX_BYTES",
     "Kind",
     "MsprobeDump",
     "Process",
     "Source",
+    "check_target",
     "content_of",
     "file_within",
     "holds_dump",
     "identify",
     "load_tensor",
+    "npz_members",
     "parse_dump",
     "parse_tensor",
     "parse_tiling",
@@ -36,4 +43,5 @@ __all__ = [
     "states_type",
     "tensor_names",
     "uploaded",
+    "written",
 ]

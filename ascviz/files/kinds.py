@@ -13,15 +13,19 @@ from .printed import holds_printed_tensor
 from .source import Source
 from .tables import is_table
 
-Content = Literal["tensor", "dump", "tiling", "probe"]
+Content = Literal["tensor", "dump", "tiling", "probe", "finding"]
 
 READERS: dict[Content, str] = {
     "tensor": "load_tensor",
     "dump": "read_dump",
     "tiling": "read_tiling",
     "probe": "read_probe",
+    "finding": "load",
 }
 TENSOR_SUFFIXES = (".npy", ".npz", ".safetensors", ".pt", ".pth")
+
+#: The first member of a saved finding.
+FINDING_MEMBER = "ascviz-finding"
 
 _PROBE_MEMBERS = (b"topics.npy", b"about.npy")
 _ZIP_INDEX_BYTES = 1024
@@ -109,6 +113,7 @@ TREE = Kind(
 )
 NPY = Kind("a NumPy .npy file", _begins(rb"\x93NUMPY"), "tensor")
 TORCH = Kind("a PyTorch .pt file", _is_torch, "tensor")
+FINDING = Kind("a saved finding", _begins(rb"PK\x03\x04.{26}" + FINDING_MEMBER.encode()), "finding")
 PROBE = Kind("a probe's .npz file", _is_probe, "probe")
 NPZ = Kind("a NumPy .npz file", _is_npz, "tensor")
 SAFETENSORS = Kind("a safetensors file", _begins(rb'.{4}\0{4}\{\s*"'), "tensor")
@@ -124,7 +129,7 @@ RAW = Kind("a raw tensor", lambda _: True, "tensor")
 
 # The first that fits is taken. To add a kind, list it here and give door.py its reader.
 _SIGNED = (
-    *(FOLDER, TREE, NPY, TORCH, PROBE, NPZ, SAFETENSORS),
+    *(FOLDER, TREE, NPY, FINDING, TORCH, PROBE, NPZ, SAFETENSORS),
     _unusable("an Office document", rb"PK\x03\x04.{26}(?:\[Content_Ty|_rels|docProps)", _AS_TEXT),
     _unusable("a zip archive", rb"PK\x03\x04", _UNPACK),
     _unusable("a Python pickle", rb"\x80[\x02-\x05][\x8a\x95c}\]]", "Save tensors as .npy."),

@@ -29,6 +29,7 @@ CONTAINERS: dict[Kind, Callable[[IO[bytes], int, str], Members]] = {
     kinds.NPY: npy_members,
     kinds.NPZ: npz_members,
     kinds.PROBE: npz_members,
+    kinds.FINDING: npz_members,
     kinds.SAFETENSORS: safetensors_members,
     kinds.TORCH: torch_members,
 }

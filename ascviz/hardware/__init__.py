@@ -3,13 +3,14 @@
 from .arrays import Array, as_array, bits_of, cast, to_float64, ulp, ulp_distance, value_table
 from .chips import CHIPS, DEFAULT_CHIP, Architecture, Chip, ChipLike, get_chip
 from .differences import by_up_to, classify_rows
-from .formats import FORMATS, Format, FormatLike, get_format
+from .formats import BY_DTYPE, FORMATS, Format, FormatLike, get_format
 from .layouts import FRACTAL, LAYOUTS, Layout, align, ceil_div, memory_layout
 from .matrices import Matrix, as_bias, as_factors, as_stacks
 from .microscaling import MX_BLOCK, MXArray, format_of, quantize_mx
 from .tensors import has_tensor, to_tensor
 
 __all__ = [
+    "BY_DTYPE",
     "CHIPS",
     "DEFAULT_CHIP",
     "FORMATS",

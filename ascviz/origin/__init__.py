@@ -2,7 +2,7 @@
 
 from .calls import Call, Parameters, call_of, recorded, seed_of, set_call
 from .keeping import Absent, described, kept_as
-from .watching import Watch, arrays_in
+from .watching import Watch, arrays_in, memory_order
 
 __all__ = [
     "Absent",
@@ -13,6 +13,7 @@ __all__ = [
     "call_of",
     "described",
     "kept_as",
+    "memory_order",
     "recorded",
     "seed_of",
     "set_call",

@@ -91,6 +91,7 @@ def recorded(
     *,
     unkept: Collection[str] = (),
     settled: Callable[[Any], Mapping[str, object]] | None = None,
+    read: Callable[[Any], object] | None = None,
 ) -> Callable[[Callable[P, R]], Callable[P, R]]:
     """Have a function's result remember the call.
 
@@ -99,6 +100,7 @@ def recorded(
             the `parameters` that take the method's other arguments, as an operator does.
         unkept: Arguments to describe but not to keep, such as a path or the text of a log.
         settled: From the result, the arguments that the call left to chance or to the host.
+        read: Turns the first argument, a path, into contents that the function also takes.
     """
 
     def decorate(function: Callable[P, R]) -> Callable[P, R]:
@@ -110,6 +112,8 @@ def recorded(
             if isinstance(owner, Result):
                 if (receiver := call_of(owner)) is None:
                     return None
+                if owner.saved_remarks:
+                    vars(result)["_remarks"] = owner.saved_remarks
             elif owner is not None:
                 path, passed = owner.path + name, owner.parameters
                 parameters = Parameters(own.places + passed.places, own.defaults | passed.defaults)
@@ -127,9 +131,11 @@ def recorded(
             return Call(path, *kept, parameters, acl.options_set(), keeper.watches, receiver)
 
         @wraps(function)
-        def recording(*args: P.args, **keywords: P.kwargs) -> R:
+        def recording(*args: Any, **keywords: Any) -> R:
             if _is_inside.get():
                 return function(*args, **keywords)
+            if read and (args or own.places[0] in keywords):
+                args = (read(args[0] if args else keywords.pop(own.places[0])), *args[1:])
             token = _is_inside.set(True)
             try:
                 result = function(*args, **keywords)

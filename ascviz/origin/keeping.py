@@ -15,7 +15,7 @@ from .watching import Watch
 
 # A call copies its arrays up to this many bytes in all. Larger ones get a checksum.
 _COPIED_BYTES = 1 << 18
-_PLAIN = {type(None), bool, int, float, str, range}
+_PLAIN = {type(None), bool, int, float, str, bytes, range}
 _MAX_PATH = 500
 
 #: For a mutable class of ours, what stands for one as it is now.

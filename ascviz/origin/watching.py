@@ -22,7 +22,7 @@ class Watch:
     def __init__(self, array: Array, copy: bool) -> None:
         self.array, self._copy = array, array.copy(order="K") if copy else None
         self._shape, self._dtype = array.shape, array.dtype
-        self._axes = () if copy else _memory_order(array)
+        self._axes = () if copy else memory_order(array)
         self._checksum = 0 if copy else _checksum(array, self._axes)
 
     @property
@@ -67,7 +67,8 @@ def arrays_in(value: object, seen: set[int] | None = None) -> Iterator[Array]:
         yield from arrays_in(part, seen)
 
 
-def _memory_order(array: Array) -> tuple[int, ...]:
+def memory_order(array: Array) -> tuple[int, ...]:
+    """An array's axes, from the one with the longest stride."""
     return tuple(sorted(range(array.ndim), key=lambda axis: -abs(array.strides[axis])))
 
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from ..render.banner import Banner
 from ..render.model import Picture
 from ..render.outputs import picture_html
-from ..result import Verdict
+from ..result import Result, Verdict
 from .registry import Registry
 
 if TYPE_CHECKING:
@@ -38,10 +38,11 @@ def picture_with_banner(result: object, **options: Any) -> Picture:
     is_words = hasattr(result, "summary") and not has_picture(result) and not options
     drawn = Picture([]) if is_words else picture(result, **options)
     heading = drawn.heading or getattr(result, "summary", "")
-    if drawn.banner or not heading:
-        return replace(drawn, heading=heading)
     tone = result.outcome if isinstance(result, Verdict) else "note"
-    return replace(drawn, heading=heading, banner=Banner.of(heading, tone))
+    banner = drawn.banner or (Banner.of(heading, tone) if heading else None)
+    if banner and isinstance(result, Result) and result.saved_remarks:
+        banner = replace(banner, findings={**banner.findings, **result.saved_remarks})
+    return replace(drawn, heading=heading, banner=banner)
 
 
 def static_html(result: object, **options: Any) -> str:

@@ -192,6 +192,7 @@ class Picture:
         banner: The verdict that leads a view. By default it is made from the heading.
         wrap: Whether a row may break in a narrow window. If not, the rows are one picture, and
             share one legend.
+        png: Panels that are already drawn, as a saved finding has them, in place of `rows`.
     """
 
     rows: Sequence[Sequence[Panel]]
@@ -201,6 +202,7 @@ class Picture:
     heading: str = ""
     banner: Banner | None = None
     wrap: bool = True
+    png: bytes = field(default=b"", repr=False)
 
     @property
     def panels(self) -> list[Panel]:

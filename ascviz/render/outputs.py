@@ -28,22 +28,36 @@ def notebook_outputs(picture: Picture, zooms: dict[str, Window] | None = None) -
     """
     banner = banner_html(picture.banner) if picture.banner else ""
     panels = Output({}, {})
-    if picture.panels:
-        data = {"image/png": _png(picture, zooms), "text/plain": _titles(picture)}
+    if png := panels_png(picture, zooms):
+        data = {"image/png": b64encode(png).decode(), "text/plain": _titles(picture)}
         panels = Output(data, {"image/png": {"width": _WIDTH}})
     return [_words(banner, picture.heading), panels, _words(notes_html(picture), picture.caption)]
 
 
 def picture_html(picture: Picture) -> str:
     """The same three parts as one fragment, which needs no script, style sheet or other file."""
-    banner, panels, notes = (output.data for output in notebook_outputs(picture))
-    image = ""
-    if panels:
-        image = (
-            f'<img alt="{escape(panels["text/plain"])}" width="{_WIDTH}" style="max-width: 100%"'
-            f' src="data:image/png;base64,{panels["image/png"]}">'
-        )
-    return banner.get("text/html", "") + image + notes.get("text/html", "")
+    banner = banner_html(picture.banner) if picture.banner else ""
+    return banner + image_html(panels_png(picture), _titles(picture)) + notes_html(picture)
+
+
+def image_html(png: bytes, about: str = "") -> str:
+    """What `panels_png` gave, as a tag. Empty for no panels."""
+    if not png:
+        return ""
+    return (
+        f'<img alt="{escape(about)}" width="{_WIDTH}" style="max-width: 100%"'
+        f' src="data:image/png;base64,{b64encode(png).decode()}">'
+    )
+
+
+def panels_png(picture: Picture, zooms: dict[str, Window] | None = None) -> bytes:
+    """The panels alone, for any theme. Empty if there are none."""
+    if not picture.panels:
+        return picture.png
+    from .static import render
+
+    panels = replace(picture, heading="", table=(), caption="")
+    return render(panels, zooms, ANY_THEME, _WIDTH)._repr_png_()[0]
 
 
 def _words(html: str, text: str) -> Output:
@@ -51,12 +65,4 @@ def _words(html: str, text: str) -> Output:
 
 
 def _titles(picture: Picture) -> str:
-    return "; ".join(panel.title for panel in picture.panels if panel.title)
-
-
-def _png(picture: Picture, zooms: dict[str, Window] | None) -> str:
-    from .static import render
-
-    panels = replace(picture, heading="", table=(), caption="")
-    png, _ = render(panels, zooms, ANY_THEME, _WIDTH)._repr_png_()
-    return b64encode(png).decode()
+    return "; ".join(panel.title for panel in picture.panels if panel.title) or "The picture"

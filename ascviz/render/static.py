@@ -93,6 +93,7 @@ def render(
         page.paragraph(picture.heading, 13, INK)
         for band in lay_out(picture, width - 2 * MARGIN, zooms):
             page.band(band)
+        page.image(picture.png)
         page.table([list(row) for row in picture.table])
         page.paragraph(picture.caption, 12, MUTED)
         return page.finish()
@@ -174,6 +175,17 @@ class _Page:
                 linespacing=1.4,
             )
             self.top += len(lines) * size * 1.45 + 8
+
+    def image(self, png: bytes) -> None:
+        if png:
+            pixels = np.asarray(PIL.Image.open(io.BytesIO(png), formats=["PNG"]).convert("RGBA"))
+            width = self.width - 2 * MARGIN
+            height = min(width * pixels.shape[0] / pixels.shape[1], 10 * width)
+            axes = self.figure.add_axes((0, 0, 1, 1))
+            axes.imshow(pixels)
+            axes.set_axis_off()
+            self.frames.append((axes, (MARGIN, self.top, width, height)))
+            self.top += height
 
     def table(self, rows: list[list[str]]) -> None:
         widths = [max(1, *map(text_width, column)) for column in zip(*rows, strict=True)]

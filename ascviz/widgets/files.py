@@ -5,11 +5,13 @@ from typing import Any
 
 from ..errors import FileFormatError
 from ..files import Source, content_of
+from ..saving import load
 from ..studies.probe import read_probe
 from ..verdicts.diagnose import holds_matmul
 from .base import View, open_view, view_of
 from .diagnosis import DiagnosisView
 from .dump import DumpView
+from .explorer import explore
 from .tiling import GivenTilingView
 
 
@@ -22,6 +24,9 @@ def _(path: str | PurePath, **options: Any) -> View:
     content = content_of(source, **{"dtype": None} | options)
     if content == "probe":
         return view_of(read_probe(source), **options)
+    if content == "finding":
+        reopened: View = explore(load(source, rerun=options.pop("rerun", None)), **options)
+        return reopened
     view = open_view(GivenTilingView if content == "tiling" else DumpView, path, **options)
     if view.result is None and not view.panel.wanted:
         # No control can help, so the file is not what it seemed.

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import ascviz as av
 from ascviz.dump import Dump, Printf, Record, write_dump
 
 pytestmark = pytest.mark.usefixtures("files")
@@ -41,13 +42,39 @@ class Page(HTMLParser):
     ],
 )
 def test_the_page_holds_the_text_and_the_picture_and_needs_nothing_else(cli, line):
-    found = cli(f"{line} --png out.png --html out.html")
+    found = cli(f"{line} --png out.png --html out.html --save out.npz")
     page = Page("out.html")
     assert found.code in (0, 1)
     assert found.out.strip() in page.text
+    assert f"ascviz {line}" in page.text
     images = [base64.b64decode(x.removeprefix("data:image/png;base64,")) for x in page.links]
-    assert all(image.startswith(PNG) for image in images)
-    assert images[0] == Path("out.png").read_bytes()
+    assert all(image.startswith(PNG) for image in [*images, Path("out.png").read_bytes()])
+    assert images or found.out.startswith("Illegal")
+
+    saved = av.load("out.npz").as_saved
+    assert saved.report == found.out.rstrip("\n")
+    assert saved.provenance.command.startswith(f"ascviz {line}")
+
+
+def test_a_report_or_a_finding_replaces_a_file_only_when_forced(cli):
+    line = "tiling --plan 4096,4096,4096 --base-m 512 --base-n 512"
+    for flag, name in (("--report", "mine.html"), ("--save", "mine.npz")):
+        Path(name).write_text("mine")
+        found = cli(f"{line} {flag} {name}")
+        assert (found.code, Path(name).read_text()) == (2, "mine")
+        assert "--force" in found.err
+        assert cli(f"{line} {flag} {name} --force").code == 1
+    assert "Illegal" in Page("mine.html").text
+    assert not av.load("mine.npz")
+
+
+def test_a_verdict_that_the_command_withheld_is_not_a_pass_when_loaded(cli):
+    np.savetxt("c.csv", np.load("golden.npy"), "%.4g", ",")
+    np.save("c.npy", np.loadtxt("c.csv", np.float32, delimiter=","))
+    assert cli("compare c.csv c.npy --dtype fp32 --save out.npz").code == 3
+    with pytest.warns(av.AscvizWarning):
+        loaded, insisted = av.load("out.npz"), av.load("out.npz", rerun=True)
+    assert (loaded.outcome, insisted.outcome) == ("inconclusive", "pass")
 
 
 def test_a_files_text_stays_text(cli):
@@ -59,7 +86,8 @@ def test_a_files_text_stays_text(cli):
     page = Page("out.html")
     assert "<b>$x^$</b>" in found.out
     assert "<b>$x^$</b>" in page.text
-    assert not page.tags & {"b", "i"}
+    assert "i" not in page.tags
+    assert "<b>$" not in Path("out.html").read_text(encoding="utf-8")
     printed = found.out + cli("dump --json", name).out + cli("tiling", name).err + page.text
     assert printed.replace("\n", "").isprintable()
 

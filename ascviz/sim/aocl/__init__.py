@@ -12,7 +12,7 @@ from .planning import GemmPlan, plan
 from .post_ops import Bias, Clip, Relu, Scale
 from .reordering import Reordered, reorder
 from .running import gemm
-from .threading import Threads, threads
+from .threading import Setting, Threads, threads
 
 __all__ = [
     "FAMILIES",
@@ -26,6 +26,7 @@ __all__ = [
     "Relu",
     "Reordered",
     "Scale",
+    "Setting",
     "Threads",
     "consistency",
     "gemm",

@@ -85,6 +85,7 @@ def diagnose(
     return diagnosed(product, actual, shape, kernel, determinism, partial, m)
 
 
+@recorded("verdicts.diagnose.diagnose_product")
 def diagnose_product(
     a: object,
     b: object,

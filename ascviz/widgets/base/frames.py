@@ -10,6 +10,7 @@ from ...plots import Boxes, Heatmap, Line, Picture, Points
 from ...render.axes import Ruler
 from ...render.coloring import Image
 from ...render.html import banner_html, notes_html
+from ...render.outputs import image_html
 from ...render.scene import Band, LegendEntry, Plot, Shape, Swatch
 from ...render.style import ramp
 
@@ -19,7 +20,7 @@ Message = dict[str, Any]
 def encode_frame(picture: Picture, bands: list[Band]) -> Message:
     return {
         "banner": banner_html(picture.banner) if picture.banner else "",
-        "notes": notes_html(picture),
+        "notes": image_html(picture.png) + notes_html(picture),
         "bands": [
             {"plots": list(map(_plot, band.plots)), "legend": list(map(_entry, band.legend))}
             for band in bands

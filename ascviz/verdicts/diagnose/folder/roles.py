@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -11,6 +12,8 @@ import numpy as np
 from ....errors import AscvizError
 from ....files import Source, load_tensor, states_type
 from ....hardware import Array, Format, get_format
+
+Folder = str | os.PathLike[str] | Mapping[str, bytes]
 
 _NAMES = {
     "a": r"(input_?|mat(rix)?_?)?(x1|a|x)(_?gm)?",
@@ -57,50 +60,69 @@ class TensorFile:
 
     @cached_property
     def _bytes(self) -> Array:
-        return load_tensor(self.source, "uint8", self.source.size)
+        return np.frombuffer(self.source.data, np.uint8)
 
 
 def holds_matmul(folder: str | os.PathLike[str]) -> bool:
     """Whether a folder has files that are named as a matmul's two operands."""
-    paths = _paths(Path(folder))
-    return bool(paths["a"] and paths["b"])
+    names = _by_role(_tensor_names(Path(folder)))
+    return bool(names["a"] and names["b"])
 
 
-def files_of(folder: Path) -> dict[str, TensorFile]:
-    """The files by role: a, b and output, and any bias and golden."""
-    if not folder.is_dir():
+def read_folder(folder: Folder) -> Mapping[str, bytes]:
+    """The bytes of each file that has a role, by its path within the folder."""
+    if isinstance(folder, Mapping):
+        return folder
+    if not (path := Path(folder)).is_dir():
         raise AscvizError(f"{folder} is not a folder. Give a folder, or A, B and the output.")
-    files = {}
-    for role, paths in _paths(folder).items():
-        names = [path.relative_to(folder).as_posix() for path in paths]
+    contents = {}
+    for name in _chosen_names(_tensor_names(path), str(folder)).values():
+        source = Source.at(path / name)
+        source.check_whole()
+        contents[name] = source.data
+    return contents
+
+
+def files_of(folder: Folder) -> dict[str, TensorFile]:
+    """The files by role: a, b and output, and any bias and golden."""
+    contents, files = read_folder(folder), {}
+    for role, name in _chosen_names(list(contents), "The folder").items():
+        if not contents[name]:
+            raise AscvizError(f"{name} is empty. Check that the program that writes it ran.")
+        files[role] = TensorFile(name, Source.of(contents[name], name))
+    return files
+
+
+def _chosen_names(tensors: list[str], folder: str) -> dict[str, str]:
+    chosen = {}
+    for role, names in _by_role(tensors).items():
         what = role.upper() if len(role) == 1 else f"the {role}"
-        if len(paths) > 1:
+        if len(names) > 1:
             raise AscvizError(
                 f"Both {' and '.join(names)} could be {what}. Move one away, or name A, B and the "
                 "output in place of the folder."
             )
-        if not paths and role in _USUAL:
+        if not names and role in _USUAL:
             raise AscvizError(
                 f"{folder} has no file for {what}, such as {_USUAL[role]}. If it has another "
                 "name, name A, B and the output in place of the folder."
             )
-        if paths:
-            files[role] = TensorFile(names[0], Source.at(paths[0]))
-            if not files[role].source.size:
-                raise AscvizError(
-                    f"{names[0]} is empty. Check that the program that writes it ran."
-                )
-    return files
+        if names:
+            chosen[role] = names[0]
+    return chosen
 
 
-def _paths(folder: Path) -> dict[str, list[Path]]:
-    tensors = [
-        path
+def _tensor_names(folder: Path) -> list[str]:
+    return [
+        path.relative_to(folder).as_posix()
         for place in _PLACES
         for path in sorted((folder / place).glob("*.*"))
         if path.suffix in (".bin", ".npy") and path.is_file()
     ]
+
+
+def _by_role(tensors: list[str]) -> dict[str, list[str]]:
     return {
-        role: [path for path in tensors if re.fullmatch(names, path.stem.lower())]
+        role: [name for name in tensors if re.fullmatch(names, Path(name).stem.lower())]
         for role, names in _NAMES.items()
     }

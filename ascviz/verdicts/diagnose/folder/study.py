@@ -1,9 +1,7 @@
 """`av.diagnose_folder`."""
 
-import os
 from collections.abc import Callable
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,20 +9,22 @@ import numpy as np
 from ....activations import get_activation
 from ....errors import Argument, AscvizError
 from ....hardware import Array, Format, FormatLike, get_format
+from ....origin import recorded
 from ....sim import check_kernel
 from ...compare import compare
 from ..diagnosis import Diagnosis
 from ..study import diagnosed
 from .readings import Given, Reading, readings
-from .roles import TensorFile, files_of
+from .roles import Folder, TensorFile, files_of, read_folder
 
 # A reading must fit this well, and any that comes this near to it is a rival.
 _LEAST_FIT, _RIVAL = 0.2, 0.1
 _LISTED = 4
 
 
+@recorded("diagnose_folder", read=read_folder)
 def diagnose_folder(
-    folder: str | os.PathLike[str],
+    folder: Folder,
     kernel: object = None,
     *,
     dtype: FormatLike | None = None,
@@ -46,6 +46,7 @@ def diagnose_folder(
 
     Args:
         folder: It may also hold a bias.bin. Files may be .npy, and be named a, b and c.
+            A dict of the files' bytes by their paths also serves.
         kernel: As for `av.diagnose`. A tiling gives the shape.
         dtype, out_dtype, bias_dtype, shape, trans_a, trans_b: What need not be worked out.
             `shape` is M, N, K.
@@ -55,7 +56,7 @@ def diagnose_folder(
     Raises:
         AscvizError: Where no reading fits, or two do. It names the arguments that would decide.
     """
-    files, checked = files_of(Path(folder)), check_kernel(kernel)
+    files, checked = files_of(folder), check_kernel(kernel)
     if tiling := checked.tiling:
         shape = shape or (tiling.m, tiling.n, tiling.k)
     if activation is not None:

@@ -1,0 +1,65 @@
+"""A result's public attributes as plain data, which outlives its class."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import fields, is_dataclass
+from functools import cached_property
+from numbers import Number
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from ..hardware import BY_DTYPE, Chip, Format
+from ..result import Result
+from .vocabulary import record_name
+
+# These have places of their own in a file, or are no part of the finding.
+_ELSEWHERE = ("report", "as_saved", "saved_remarks")
+_MAX_DEPTH = 8
+_MAX_BRIEF_ITEMS = 256
+
+
+class _NotDataError(Exception):
+    """An attribute is machinery, such as a job or a model."""
+
+
+def facts_of(result: object, brief: bool, depth: int = 0) -> dict[str, Any]:
+    """Each field and property that is data.
+
+    Args:
+        brief: Leave out arrays, long lists and what is slow to work out, since the result itself
+            can be made again.
+    """
+    kind, found = type(result), {}
+    computed = property if brief else property | cached_property
+    names = [each.name for each in fields(result)] if is_dataclass(result) else []
+    names += getattr(kind, "_fields", ())
+    names += [name for name in dir(kind) if isinstance(getattr(kind, name, None), computed)]
+    for name in names:
+        if not name.startswith("_") and name not in _ELSEWHERE:
+            # Some properties refuse, where they do not apply.
+            with suppress(_NotDataError, ValueError):
+                found[name] = _data(getattr(result, name), brief, depth + 1)
+    return found
+
+
+def _data(value: Any, brief: bool, depth: int) -> object:
+    if isinstance(value, str | Number | np.generic | range | Chip | Format | None):
+        return value
+    if depth > _MAX_DEPTH:
+        raise _NotDataError
+    if isinstance(value, np.ndarray) and value.dtype in BY_DTYPE and not brief:
+        return value
+    compares_by_value = is_dataclass(value) and type(value).__eq__ is not object.__eq__
+    if record_name(value) and (compares_by_value or not brief):
+        return value
+    if isinstance(value, Result) and not brief:
+        return SimpleNamespace(**facts_of(value, True, depth))
+    if compares_by_value or hasattr(value, "_fields"):
+        return SimpleNamespace(**facts_of(value, brief, depth))
+    if not isinstance(value, Mapping | list | tuple) or (brief and len(value) > _MAX_BRIEF_ITEMS):
+        raise _NotDataError
+    if isinstance(value, Mapping):
+        return {key: _data(item, brief, depth + 1) for key, item in value.items()}
+    return tuple(_data(item, brief, depth + 1) for item in value)
