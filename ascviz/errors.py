@@ -116,7 +116,7 @@ def check_choice(name: str, value: T, choices: Collection[T]) -> T:
 
 def check_int(name: str, value: object, low: int = 1, high: int | None = None) -> int:
     """Return `value` as an int, or raise unless it is a whole number from `low` to `high`."""
-    if isinstance(value, Integral) and not isinstance(value, bool):
+    if type(value) is int or (isinstance(value, Integral) and not isinstance(value, bool)):
         number = int(value)
         if number >= low and (high is None or number <= high):
             return number

@@ -15,6 +15,7 @@ Array: TypeAlias = NDArray[Any]
 
 # Far from the rank of any number in a format of up to 16 bits.
 _NAN_RANK = 2**20
+_UNSIGNED = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)}
 
 
 def as_array(value: object, name: str = "The array") -> Array:
@@ -23,11 +24,12 @@ def as_array(value: object, name: str = "The array") -> Array:
         return value
     torch = sys.modules.get("torch")
     if torch is not None and isinstance(value, torch.Tensor):
-        if value.device.type != "cpu":
+        if not value.is_cpu:
             raise AscvizError(f"{name} is on {value.device}. Call .cpu() on it first.")
-        dtype = get_format(value.dtype).dtype
-        same_width = getattr(torch, f"int{8 * value.element_size()}")
-        bits: Array = value.detach().to_dense().view(same_width).numpy()
+        dtype, same_width = _types_of(value.dtype)
+        dense = value if value.layout is torch.strided else value.to_dense()
+        # As integers, it needs no gradient, and has a type that NumPy knows.
+        bits: Array = dense.view(same_width).numpy()
         return bits.view(dtype)
     if isinstance(value, np.ma.MaskedArray) and bits_of(np.ma.getmaskarray(value)).any():
         raise AscvizError(f"{name} has absent cells. Pass a part of it that has none.")
@@ -43,9 +45,16 @@ def as_array(value: object, name: str = "The array") -> Array:
     return array.astype(dtype, copy=False)
 
 
+@cache
+def _types_of(torch_dtype: Any) -> tuple[np.dtype[Any], Any]:
+    """NumPy's own type, and torch's integers of its width."""
+    dtype = get_format(torch_dtype).dtype
+    return dtype, getattr(sys.modules["torch"], f"int{8 * dtype.itemsize}")
+
+
 def bits_of(array: Array) -> Array:
     """View an array's elements as unsigned integers."""
-    return array.view(f"u{array.dtype.itemsize}")
+    return array.view(_UNSIGNED[array.itemsize])
 
 
 def to_float64(values: object) -> NDArray[np.float64]:

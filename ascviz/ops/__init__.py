@@ -10,7 +10,7 @@ from .cube import output_format, writing
 from .diagnosis import OperatorDiagnosis, custom
 from .estimates import reciprocal, rsqrt
 from .flash_attention import ATTENTION_RECIPES, attention, attention_phases
-from .matmuls import batch_matmul, grouped_matmul, linear
+from .matmuls import Linear, batch_matmul, grouped_matmul, linear
 from .norms import add_rms_norm, layer_norm, rms_norm
 from .operation import Context, Operation, Recipe
 from .operator import Operator
@@ -26,6 +26,7 @@ __all__ = [
     "AllReduce",
     "Context",
     "Exchange",
+    "Linear",
     "Operation",
     "Operator",
     "OperatorConsistency",

@@ -65,4 +65,4 @@ def per_line(name: str, values: object, count: int, line: str, or_one: bool = Tr
             Argument(name),
             f" must have one value for each {line}, ({count},), but it is {array.shape}.",
         )
-    return np.broadcast_to(array.ravel(), count)
+    return array.ravel() if array.size == count else np.broadcast_to(array.ravel(), count)

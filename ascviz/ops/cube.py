@@ -57,7 +57,7 @@ def writing(kernel: Kernel, output: Format | None) -> Kernel:
     """The kernel with the Cube writing this type, or else its accumulators as they are."""
     tiling = kernel.tiling
     if tiling is None:
-        return _untiled_writing(kernel, output)
+        return kernel if kernel.out_dtype is output else _untiled_writing(kernel, output)
     written = output or tiling.chip.l0c_format(tiling.dtype)
     return replace(kernel, out_dtype=output, tiling=replace(tiling, out_dtype=written))
 

@@ -80,7 +80,12 @@ class Linear(Operation):
         return self.x.shape[0]
 
     def take(self, rows: Array) -> Self:
-        return replace(self, x=take_rows(self.x, rows), lead=(len(rows),))
+        return self.on(take_rows(self.x, rows), self.bias)
+
+    def on(self, x: Matrix, bias: Array | None) -> Self:
+        """The same layer on other rows and another bias. Their types and shapes must suit it."""
+        rest = self.activation, self.output, self.ranks, self.exchange, self.trans_b
+        return type(self)(x, x.shape[:1], self.weight, bias, *rest)
 
     def recipe(self, context: Context, row: int, col: int) -> Recipe:
         output, n = output_format(context.kernel, self.output), self.weight.shape[0]
@@ -207,7 +212,7 @@ def activated(sums: Array, activation: ActivationLike | None, output: Format) ->
     """The vector unit's part: a correctly rounded float32 function, then one cast."""
     if activation is not None:
         sums = cast(get_activation(activation)(to_float64(sums)), FORMATS["float32"])
-    return cast(sums, output)
+    return sums if sums.dtype == output.dtype else cast(sums, output)
 
 
 def exact_product(

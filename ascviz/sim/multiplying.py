@@ -66,7 +66,7 @@ def multiply(
     The matrices of a batch draw with `key.batch`, `key.batch + 1` and so on. `trans_b` says that
     the device would be handed B transposed, as a linear layer's weight is. `b` is still K x N.
     """
-    if trans_b:
+    if trans_b and not kernel.trans_b:
         kernel = _with_transposed_b(kernel)
     left, right, batch, shape = as_stacks(a, b)
     dtype, (m, k), n = input_format(left, right), left.shape[-2:], right.shape[-1]

@@ -20,15 +20,15 @@ from .products import FLOATS
 MOVES = frozenset(
     """
     __getitem__ __setitem__ _local_scalar_dense _to_copy _unsafe_view arange bfloat16 cat chunk
-    clone contiguous copy_ detach embedding empty empty_like expand expand_as fill_ flatten float
-    full full_like gather half index index_put_ index_select item lift_fresh narrow new_empty
+    clone contiguous copy_ detach dropout embedding empty empty_like expand expand_as fill_ flatten
+    float full full_like gather half index index_put_ index_select item lift_fresh narrow new_empty
     new_full new_ones new_zeros numpy ones ones_like permute repeat repeat_interleave reshape
     scalar_tensor split squeeze stack t tensor to tolist transpose type_as unbind unsqueeze view
     zero_ zeros zeros_like
     """.split()  # noqa: SIM905
 )
 # These round once, whichever code runs them, unless a keyword such as alpha adds a step.
-EXACT = frozenset(("add", "sub", "mul", "div", "neg", "relu", "where", "masked_fill", "dropout"))
+EXACT = frozenset(("add", "sub", "mul", "div", "neg", "relu", "where", "masked_fill"))
 _INEXACT = """
     acos acosh asin asinh atan atan2 atanh celu cos cosh digamma elu erf erfc erfinv exp exp2 expm1
     glu hardsigmoid hardswish hypot lerp lgamma log log10 log1p log2 log_sigmoid logaddexp

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -118,7 +118,14 @@ class Layer:
             rows = quantize_mx(x, format, axis=1)
         elif x.dtype != format.dtype:
             rows, bias = cast(x, format), None if bias is None else cast(bias, format)
-        return ops.linear.bind(rows, self._weight, bias, trans_b=self._trans_b)
+        return self._checked.on(rows, bias)
+
+    @cached_property
+    def _checked(self) -> ops.Linear:
+        """The layer, with the weight standing in for its input."""
+        call = ops.linear.bind(self._weight, self._weight, trans_b=self._trans_b)
+        assert isinstance(call, ops.Linear)
+        return call
 
     def _both_quantized(self, x: Array, bias: Array | None) -> ops.Operation:
         codes, per_token = _scaled(x, self._input)

@@ -87,16 +87,18 @@ class Simulator(Products):
     def layer(self, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         name, shards, number = self._prepared(weight)
         array, start = as_array(x, "The input"), None if bias is None else as_array(bias, "bias")
-        rows, parts = array.reshape(-1, array.shape[-1]), []
-        for rank, (span, shard) in enumerate(shards):
-            own_bias = None if rank else start
-            operation, kernel, notes = shard.bind(rows[:, span], own_bias, self._settings.level)
-            parts.append(self._run(operation, kernel, notes, name, rank, number))
-        self.report.formats[name] = shard.format.name if shard.format else None
-        out = parts[0]
+        rows, level = array.reshape(-1, array.shape[-1]), self._settings.level
+        parts = [
+            self._run(
+                *shard.bind(rows[:, span], None if rank else start, level), name, rank, number
+            )
+            for rank, (span, shard) in enumerate(shards)
+        ]
+        out, format = parts[0], shards[0][1].format
         if len(parts) > 1:
             total = ops.AllReduce(tuple(parts), self._settings.exchange)
             out = self._run(total, self._vector_kernel, (), name, 0, number)
+        self.report.formats[name] = format.name if format else None
         return _like(array, out.reshape(*array.shape[:-1], -1))
 
     def other_product(self, a: Tensor, b: Tensor) -> Tensor | None:

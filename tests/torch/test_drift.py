@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 import ascviz as av
-import ascviz.torch
 
 torch = pytest.importorskip("torch")
 nn, F = torch.nn, torch.nn.functional

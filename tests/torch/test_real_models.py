@@ -3,7 +3,6 @@ import copy
 import pytest
 
 import ascviz as av
-import ascviz.torch
 
 torch = pytest.importorskip("torch")
 pytestmark = pytest.mark.slow

@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 
 import ascviz as av
-import ascviz.torch
 
 torch = pytest.importorskip("torch")
 nn, F, simulate = torch.nn, torch.nn.functional, av.torch.simulate
@@ -431,7 +430,6 @@ def test_torch_loads_only_when_it_is_needed():
     script = """
 import sys
 from ascviz import *
-import ascviz.torch
 assert "torch" not in sys.modules and "torch" not in globals()
 sys.modules["torch"] = None
 import ascviz.plots
