@@ -67,8 +67,8 @@ def diagnosis_picture(result: Diagnosis, *, pool: str = "largest") -> Picture:
 
 def _focus(result: Diagnosis) -> tuple[range, range]:
     """Where the main cause was found, or else the worst tile, or else everywhere."""
-    for place in (*result.explanations, *result.tiles):
-        return place.rows, place.cols
+    if places := result.explanations or result.tiles:
+        return places[0].rows, places[0].cols
     m, n = result.evidence.suspect.shape
     return range(m), range(n)
 

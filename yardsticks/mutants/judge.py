@@ -7,6 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -78,7 +79,7 @@ class Output:
     n: int
     k: int
 
-    @property
+    @cached_property
     def pairs(self) -> Counter[tuple[int, int]]:
         a, b, _ = self.trace(self.i, self.j)
         return Counter(zip(a.tolist(), b.tolist(), strict=True))
@@ -96,9 +97,14 @@ class Output:
         of_a, of_b = (index, other) if name == "A" else (other, index)
         return any((a % self.k, b // self.n) == (of_a, of_b) for a, b in self.pairs)
 
-    def read_from(self, name: str, address: int) -> bool:
-        outside = address < 0
-        return outside or any(pair["AB".index(name)] == address for pair in self.pairs)
+    def shifted(self, index: int | str, name: str, count: int, way: str) -> bool:
+        """Whether a K index of the other operand, at or just after this one, met that value."""
+        shift, index = -count if way == "early" else count, int(index or 0)
+        for at in range(index, index + 4):
+            a, b = self.i * self.k + at, at * self.n + self.j
+            if self.pairs[(a + shift, b) if name == "A" else (a, b + shift)]:
+                return True
+        return False
 
     def pitch(self, name: str, pitch: int) -> bool:
         a, b, _ = self.trace(self.i, self.j)
@@ -115,7 +121,7 @@ _STATEMENTS: dict[str, Callable[..., bool]] = {
     r"the last (\d+) of": Output.dropped,
     r"K (\d+)[\d:, ]*(?:and \d+ more )?(?:was|were) (left out|summed twice)": Output.counted,
     r"K (\d+)[\d:]* of ([AB]) met K (\d+)": Output.met,
-    r"([AB]) was read from element (-?\d+)": Output.read_from,
+    r"(?:K (\d+)[\d:]* of )?([AB]) was read (\d+) too (far|early)": Output.shifted,
     r"([AB])'s rows were read (\d+) apart": Output.pitch,
     r"^C\[[^]]*\] holds what belongs at C\[(\d+)[\d:]*, (\d+)": Output.holds,
 }

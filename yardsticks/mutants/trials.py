@@ -43,7 +43,8 @@ class Trial:
     def is_true(self, cause: str, detail: str, rows: range, cols: range) -> bool:
         """Whether a cause and its numbers are true of wrong outputs in the place that it names."""
         places = np.argwhere(self.wrong[rows.start : rows.stop, cols.start : cols.stop])
-        places = np.random.default_rng(0).permutation(places)[:_JUDGED] + (rows.start, cols.start)
+        places = np.random.default_rng(0).permutation(places)[:_JUDGED]
+        places += np.array([rows.start, cols.start])
         (k, n), has_bias = self.b.shape, self.bias is not None
         is_of_its_kind = any(
             cause in true_causes(self._terms(i, j), i, j, n, k, has_bias)
@@ -55,22 +56,22 @@ class Trial:
         return self.npu.terms(int(self.tags[i, j]))
 
 
-def trials(fresh: bool, seed: int = 0) -> Iterator[Trial]:
+def trials(fresh: bool, seed: int = 0, kinds: tuple[str, ...] = _DATA) -> Iterator[Trial]:
     for mutant in mutants():
         rng = np.random.default_rng([seed, zlib.crc32(mutant.label.encode())])
         is_drawn = mutant.kind != "swap" or rng.random() < _SWAPS
-        if mutant.is_fresh == fresh and is_drawn and (trial := _trial(mutant, rng)):
+        if mutant.is_fresh == fresh and is_drawn and (trial := _trial(mutant, rng, kinds)):
             yield trial
 
 
-def _trial(mutant: Mutant, rng: np.random.Generator) -> Trial | None:
+def _trial(mutant: Mutant, rng: np.random.Generator, kinds: tuple[str, ...]) -> Trial | None:
     base = [int(rng.choice(x)) for x in ((16, 32, 64), (32, 48, 64), (32, 64, 128))]
     # Two to five blocks along each axis, of which the last is often short.
     m, n, k = (
         x * int(rng.integers(2, most)) - int(rng.choice([0, 8, rng.integers(x)]))
         for x, most in zip(base, (4, 4, 6), strict=True)
     )
-    data, (dtype, out) = _DATA[rng.integers(len(_DATA))], _TYPES[rng.integers(len(_TYPES))]
+    data, (dtype, out) = kinds[rng.integers(len(kinds))], _TYPES[rng.integers(len(_TYPES))]
     a, b = (_typed(x, dtype) for x in _operands(data, m, n, k, rng))
     bias = None
     if rng.random() < 0.3 or "bias" in mutant.label or mutant.label.startswith("15:"):

@@ -20,6 +20,8 @@ _STEPS = {
     "offset": "Fixpipe's offset",
 }
 _MOST_REPEATS = 4096
+# So many outputs that should be negative must be missing their sign.
+_NEGATIVES = 16
 # Just under the least value of each activation.
 _FLOORS = (
     (0.0, ["relu", "sigmoid"]),
@@ -55,10 +57,11 @@ def stated_steps(patch: Patch) -> Iterator[Account]:
     choices = [[name] for name in stated]
     choices += [x for x in (["scale", "row_scale"], stated) if len(x) > 1 and {*x} <= {*stated}]
     for names in choices:
-        words = f"{' and '.join(_STEPS[x] for x in names)} {'was' if len(names) == 1 else 'were'} left out"
+        steps = " and ".join(_STEPS[x] for x in names)
+        words = f"{steps} {'was' if len(names) == 1 else 'were'} left out"
         without = {name: False if name == "relu" else None for name in names}
         yield simulated(says("epilogue", words), changed(product, **without))
-    for name in {"scale", "row_scale"} & {*stated}:
+    for name in (x for x in stated if x.endswith("scale")):
         twice = changed(product, **{name: getattr(epilogue, name) ** 2})
         yield simulated(says("epilogue", f"{_STEPS[name]} was applied twice"), twice, roundings=2)
 
@@ -137,7 +140,7 @@ def slope(y: Array, x: Array) -> float:
 def shown_activations(patch: Patch) -> list[str]:
     """The unstated activations that the outputs' floor points to, where they have lost a sign."""
     window = patch.window
-    if patch.product.epilogue.activation is not None or np.mean(window.exact < 0) < 0.1:
+    if patch.product.epilogue.activation is not None or np.sum(window.exact < 0) < _NEGATIVES:
         return []
     lowest = finite(window.actual).min()
     return next((names for floor, names in _FLOORS if lowest >= floor), [])

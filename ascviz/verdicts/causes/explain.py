@@ -118,7 +118,7 @@ class Inquiry:
             trial = investigate(replace(region, search=search), [])
             if trial and trial.is_convincing:
                 self.search, self.trials = search, []
-                whole = Place(*map(range, search.shape), search.shape)
+                whole = Place(range(search.shape[0]), range(search.shape[1]), search.shape)
                 count = int(search.open.sum())
                 self.confirmed.append(Confirmed(Claim("epilogue", applied(name)), whole, count))
                 return trial

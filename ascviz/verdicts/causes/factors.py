@@ -66,7 +66,20 @@ class Form:
         return sum(sizes[x] for x in (*self.factors, self.offset))
 
     @property
-    def needs_its_factors(self) -> bool:
+    def is_distinct(self) -> bool:
+        """Whether the patch can tell this form from faults that would look like it."""
+        if self.factors:
+            return self._needs_its_factors()
+        if self.offset != _ALL:
+            return True
+        # On one-signed operands, a few terms lost or gained move all outputs by nearly as much.
+        window, k = self.patch.window, self.product.k
+        mean = np.mean(window.sums) / k
+        terms = abs(self.near.offset.item() / np.mean(self.product.gain_at(*self.patch.at)) / mean)
+        scatter = np.sqrt(terms * max(np.mean(window.squares) / k - mean**2, 0))
+        return not (1 <= terms < k / 2 and scatter < np.mean(window.bound))
+
+    def _needs_its_factors(self) -> bool:
         """Whether offsets for the same lines would do clearly worse, with or without the product.
 
         If they would not, the outputs hardly vary, and many faults look like factors.
@@ -75,11 +88,9 @@ class Form:
         known = np.isfinite(self.seen - given)
         left = np.sum((self.seen - self.near.applied(given))[known] ** 2)
         kept = np.abs(self.near.applied(given) - self.near.offset)
-        if np.quantile(kept / (np.abs(finite(self.seen)).mean() + 1e-300), 0.5) < _NOTHING * bool(
-            self.factors
-        ):
+        if np.median(kept) < _NOTHING * np.abs(finite(self.seen)).mean():
             return False
-        for rest in (self.seen - given, self.seen) if self.factors else ():
+        for rest in (self.seen - given, self.seen):
             rest = np.where(known, rest, 0)
             for kind in filter(None, (*self.factors, self.offset)):
                 rest = (rest - _ratio(rest, 1, known, _AXES[kind])) * known
@@ -207,7 +218,7 @@ def factors(patch: Patch) -> Iterator[Account]:
             if (offset == _ROW and not has_bias) or (offset and is_one_line):
                 continue
             form = Form(patch, product, seen, kinds, offset, name)
-            if np.isfinite(seen).sum() >= max(2 * form.count, 8) and form.needs_its_factors:
+            if np.isfinite(seen).sum() >= max(2 * form.count, 8) and form.is_distinct:
                 roundings = 1 + len(kinds) + ACTIVATION_ROUNDINGS * bool(name)
                 restated = None if offset == _ROW else form.restated
                 yield Account(

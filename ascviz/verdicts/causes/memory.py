@@ -25,7 +25,7 @@ class Walk:
 
     def __call__(self, indices: Array) -> Array:
         if not self.period:
-            return (indices - self.origin) * self.step
+            return np.asarray((indices - self.origin) * self.step)
         tiles, inside = np.divmod(indices - self.origin, self.period)
         return np.asarray(tiles * self.jump + inside * self.step)
 

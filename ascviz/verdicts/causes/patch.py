@@ -123,7 +123,7 @@ class Patch:
 
     @cached_property
     def variety(self) -> float:
-        """The share of the outputs that are not repeats. Equal outputs are one piece of evidence."""
+        """The share of the outputs that are not repeats. Equal ones are one piece of evidence."""
         pairs = finite(self.window.exact) + 1j * finite(self.window.actual)
         return len(np.unique(pairs)) / pairs.size
 
@@ -137,7 +137,9 @@ class Patch:
         if gained <= 0:
             return None
         bits = gained * self.variety * (1 - account.fitted / count) - account.bits - account.fitted
-        if bits < _SPARE_BITS * bool(account.bits or account.fitted):
+        # Hundreds of accounts are tried, and one of them will fit a lone output.
+        spare = _SPARE_BITS * (2 if window.suspect.sum() < 4 else 1)
+        if bits < spare * bool(account.bits or account.fitted):
             return None
         for loosely in (False, True):
             misses = account.misses(window, predicted, loosely)
@@ -150,12 +152,13 @@ class Patch:
     def _removes_most(self, predicted: Array, account: Account) -> bool:
         """Whether the errors shrink to what is clearly another, smaller matter."""
         window = self.window
-        before, after = (
-            np.mean(np.abs(finite((window.actual - x) / window.size)))
-            for x in (window.exact, predicted)
-        )
+        before, after = (finite(window.actual - x) for x in (window.exact, predicted))
+        if account.fitted:
+            # Any fitted number can take away what all errors share.
+            before = before - np.median(before)
         factor, outputs = (8, 64) if account.fitted or account.bits > _MANY_CHOICES else (2, 8)
-        return bool(after < before / factor and window.exact.size >= outputs)
+        sizes = [np.mean(np.abs(finite(x / window.size))) for x in (before, after)]
+        return bool(sizes[1] < sizes[0] / factor and before.size >= outputs)
 
     @cached_property
     def _first_misfit(self) -> float:
@@ -177,7 +180,7 @@ class Patch:
 
 def evenly(lines: Array, count: int) -> Array:
     """Up to `count` of these, evenly spaced."""
-    return lines[np.linspace(0, len(lines) - 1, min(count, len(lines))).astype(int)]
+    return lines.take(np.linspace(0, len(lines) - 1, min(count, len(lines))).astype(int))
 
 
 def scaled_from(window: Window, product: Product) -> Array:

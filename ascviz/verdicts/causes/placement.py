@@ -1,4 +1,4 @@
-"""Where does this value belong in C? Runs of the output, looked up in the exact result."""
+"""Right values in the wrong places: blocks that moved, and rows that lie the wrong way apart."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -6,95 +6,48 @@ from itertools import product
 
 import numpy as np
 
-from ...hardware import FRACTAL, Array, ulp
+from ...hardware import FRACTAL, Array
+from ...wording import counted
 from ..evidence import Window, spread
-from .account import Account, Claim, Place, finite, says, span
+from .account import Account, Claim, Place, says, span
+from .lookup import RUN, shifts, source_of, written_at
 from .memory import TILE_SIDES, Buffer, tile_starts
 from .patch import Patch
 from .region import Region
 from .search import Search
 
-_RUN = 8
 _PROBES = 24
-_BAND = 2**18
-# A run must be this unlikely to turn up by chance, in bits, before a match counts.
-_SPARE_BITS = 6
 _TRACED_SHARE = 0.75
 
 
-def matches(flat: Array, offsets: Array, values: Array, radii: Array) -> Array:
-    """The places from which `flat` holds these values, give or take, at these offsets."""
-    low, high = np.nextafter(
-        np.float32([values - radii, values + radii]), [[-np.inf], [np.inf]], dtype=np.float32
-    )
-    first, stop = max(0, -int(offsets.min())), len(flat) - int(offsets.max())
-    # The value furthest from the middle has the fewest lookalikes.
-    lead, *others = np.argsort(-np.abs(values - np.median(values)))
-    found = [np.zeros(0, int)]
-    for start in range(first, stop, _BAND):
-        band = flat[start + offsets[lead] : min(start + _BAND, stop) + offsets[lead]]
-        places = start + np.flatnonzero((band >= low[lead]) & (band <= high[lead]))
-        for i in others:
-            if len(places):
-                there = flat[places + offsets[i]]
-                places = places[(there >= low[i]) & (there <= high[i])]
-        found.append(places)
-    return np.concatenate(found)
-
-
-def shifts(search: Search, window: Window, chosen: Array) -> Array:
-    """How far on in flat C the chosen outputs of a window belong, nearest first."""
-    rows, cols = np.asarray(window.rows), np.asarray(window.cols)
-    places = (rows[:, None] * search.open.shape[1] + cols)[chosen]
-    values = window.actual[chosen]
-    if not len(places) or not np.isfinite(values).all():
-        return np.zeros(0, int)
-    # The rounding errors are those of the source, which is not known yet.
-    radii = np.median(window.margin) * 2 + (
-        window.seen.slack[chosen] if window.seen.slack is not None else 0
-    )
-    format = window.output.format
-    if not format.is_integer or window.margin.any():
-        radii = radii + ulp(values, format) + 2.0**-16 * np.abs(values)
-    search.affords(search.open.size // 8)
-    found = matches(search.expected.ravel(), places - places[0], values, radii + 0 * values)
-    found -= places[0]
-    return found[np.argsort(np.abs(found), kind="stable")]
-
-
-def source_of(search: Search, row: int, col: int, length: int = _RUN) -> int | None:
-    """The flat place in C where the run that starts at this output belongs, if that is clear."""
-    m, n = search.open.shape
-    if not (0 <= row < m and 0 <= col < n):
-        return None
-    window = search.evidence.window(np.array([row]), np.arange(col, min(col + length, n)))
-    if not window.suspect.any():
-        return row * n + col
-    values = finite(window.actual)
-    steps = np.abs(values - np.median(values)).mean() / (
-        finite(window.bound).mean() + ulp(values, window.output.format).mean()
-    )
-    if values.size * np.log2(1 + steps) < np.log2(m * n) + _SPARE_BITS:
-        return None
-    found = shifts(search, window, window.present)
-    return row * n + col + int(found[0]) if len(found) else None
-
-
 def moved_block(patch: Patch) -> Iterator[Account]:
-    """The whole patch belongs elsewhere."""
-    search, n = patch.search, patch.product.shape[1]
+    """The whole patch belongs elsewhere, or holds another block's values on top of its own."""
+    search, window, n = patch.search, patch.window, patch.search.shape[1]
     chosen = np.zeros(patch.open.shape, bool)
-    chosen.flat[spread(np.flatnonzero(patch.window.present), _PROBES)] = True
-    found = shifts(search, patch.window, chosen)
-    found = found[found != 0]
-    down, across = np.divmod(found + patch.cols[0], n)
-    is_aligned = (down % FRACTAL == 0) & ((across - patch.cols[0]) % FRACTAL == 0)
-    for shift in (*found[is_aligned][:8], *found[~is_aligned][:1]):
-        yield Account(
-            partial(_block_claims, search, int(shift)),
-            partial(_shifted, search, int(shift)),
-            np.log2(search.open.size) - 8 * (shift in found[is_aligned]),
+    chosen.flat[spread(np.flatnonzero(window.present), _PROBES)] = True
+    for is_added in (False, True):
+        found = shifts(search, window, chosen, window.exact if is_added else 0.0)
+        found = found[found != 0]
+        down, across = np.divmod(found + patch.cols[0], n)
+        is_aligned = (down % FRACTAL == 0) & ((across - patch.cols[0]) % FRACTAL == 0)
+        for shift in (*found[is_aligned][:8].tolist(), *found[~is_aligned][:1].tolist()):
+            bits = float(np.log2(search.open.size)) - 8 * (shift in found[is_aligned])
+            if is_added:
+                yield _added_block(search, shift, bits)
+            else:
+                claims = partial(_block_claims, search, shift)
+                yield Account(claims, partial(_shifted, search, shift), bits)
+
+
+def _added_block(search: Search, shift: int, bits: float) -> Account:
+    def claims(place: Place) -> list[Claim]:
+        row, col = divmod(place.rows[0] * place.shape[1] + place.cols[0] + shift, place.shape[1])
+        words = (
+            f"the sums were added to those of the tile at C[{row}, {col}], which were not cleared"
         )
+        return [Claim("stale-output", place.saying(words))]
+
+    return Account(claims, lambda x: x.exact + _shifted(search, shift, x), bits, roundings=1)
 
 
 def _shifted(search: Search, shift: int, window: Window) -> Array:
@@ -109,7 +62,7 @@ def refolded(patch: Patch) -> Iterator[Account]:
     found = {}
     for row in patch.rows[:3].tolist():
         col = int(patch.cols[0])
-        if (source := source_of(search, row, col, min(len(patch.cols), _RUN))) is None:
+        if (source := source_of(search, row, col, len(patch.cols))) is None:
             continue
         for origin, width in product(tile_starts(row, patch.first_row), TILE_SIDES):
             down, across = row - origin, col % width
@@ -142,46 +95,32 @@ def _refolding(search: Search, buffer: Buffer) -> Account:
 
 def _block_claims(search: Search, shift: int, place: Place) -> list[Claim]:
     n, (top, left) = place.shape[1], (place.rows[0], place.cols[0])
+    pitch = _block_pitch(search, top, left)
+    if not pitch and len(place.rows) == 1:
+        pitch = _row_pitch(search, top, left)
+    if pitch:
+        return [Claim("stride", pitch, moves_outputs=True)]
     row, col = divmod(top * n + left + shift, n)
     rows, cols = range(row, row + len(place.rows)), range(col, col + len(place.cols))
     words = f"{place} holds what belongs at {Place(rows, cols, place.shape)}"
     if not place.is_full or cols.stop > n:
-        words = place.saying(
-            f"C[{top}, {left}] and its neighbours hold what belongs at C[{row}, {col}]"
-        )
-    if pitch := _block_pitch(search, top, left) or (
-        len(place.rows) == 1 and _row_pitch(search, top, left)
-    ):
-        return [Claim("stride", pitch, moves_outputs=True)]
+        words = place.saying(f"the values from C[{top}, {left}] on belong at C[{row}, {col}]")
     if _is_between_tiles(search, (top, left), (row, col)):
         return [Claim("tile-copy", words)]
-    away = f"{abs(shift):,} {'before' if shift > 0 else 'after'}"
-    return [
-        Claim(
-            "stride",
-            f"{words}: C was written {away} its place{_or_read(search, row - top, col - left)}",
-            True,
+    words += f": C was written {abs(shift):,} {'before' if shift > 0 else 'after'} its place"
+    if row == top or col == left:
+        name, line, moved = ("A", "row", row - top) if col == left else ("B", "column", col - left)
+        words += (
+            f", or {name} was read {counted(abs(moved), line)} {'late' if moved > 0 else 'early'}"
         )
-    ]
-
-
-def _or_read(search: Search, down: int, across: int) -> str:
-    """The misread operand that gives the same output as a misplaced one."""
-    if down and across:
-        return ""
-    name, line, moved = ("A", "row", down) if down else ("B", "column", across)
-    return f", or {name} was read {abs(moved):,} {line}{'s' if abs(moved) > 1 else ''} {'late' if moved > 0 else 'early'}"
+    return [Claim("stride", words, moves_outputs=True)]
 
 
 def _is_between_tiles(search: Search, place: tuple[int, int], source: tuple[int, int]) -> bool:
-    def inside(row: int, col: int) -> tuple[int, int]:
-        top, left = search.rows_with(row).start, 0
-        if schedule := search.evidence.schedule:
-            tile = schedule.tile_at(row % schedule.m, col)
-            top, left = row - row % schedule.m + tile.rows.start, tile.cols.start
-        return (row - top) % FRACTAL, (col - left) % FRACTAL
-
-    return inside(*place) == inside(*source) or not np.any(np.subtract(place, source) % FRACTAL)
+    """Whether two outputs lie alike in their cells."""
+    moved = np.subtract(place, source)
+    corners = np.subtract(search.corner_of(*place), search.corner_of(*source))
+    return not np.any(moved % FRACTAL) or not np.any((moved - corners) % FRACTAL)
 
 
 def _even_step(sources: list[int | None]) -> int | None:
@@ -193,7 +132,7 @@ def _even_step(sources: list[int | None]) -> int | None:
 
 
 def _block_pitch(search: Search, row: int, col: int) -> str | None:
-    """Fractal columns that come from evenly spaced ones, as when L0C is read with another height."""
+    """Fractal columns from evenly spaced ones, as when L0C is read with another height."""
     steps = [
         _even_step([source_of(search, row, col + FRACTAL * x) for x in near])
         for near in ((-1, 0, 1), (-2, -1, 0))
@@ -225,7 +164,7 @@ def _row_pitch(search: Search, row: int, col: int) -> str | None:
     if sources[1] is None:
         return None
     # Follow the source's next rows to where they were written.
-    places = [row * n + col, *(_written_at(search, sources[1] + x * n) for x in (1, 2))]
+    places = [row * n + col, *(written_at(search, sources[1] + x * n) for x in (1, 2))]
     written = _even_step(places)
     if written is not None and written != n:
         words = f"C's rows were written {search.named(written)} apart, not {n:,}"
@@ -237,58 +176,43 @@ def _row_pitch(search: Search, row: int, col: int) -> str | None:
     return None
 
 
-def _written_at(search: Search, place: int) -> int | None:
-    """Where in the output the run that belongs at this flat place is."""
-    (m, n), evidence = search.open.shape, search.evidence
-    row, col = divmod(place, n)
-    if row >= m:
-        return None
-    window = evidence.window(np.array([row]), np.arange(col, min(col + _RUN, n)))
-    values, band = window.exact[0], max(_BAND // n, 1)
-    for top in sorted(range(0, m, band), key=lambda x: abs(x + band / 2 - row))[:2]:
-        flat = evidence.actual(slice(top, top + band), slice(None)).ravel()
-        if len(found := matches(flat, np.arange(len(values)), values, window.bound[0])):
-            return top * n + int(found[0])
-    return None
-
-
 def moved_runs(region: Region) -> Account | None:
     """The region's values are right, and short runs of them lie in the wrong places."""
     search, patch = region.search, region.sample(64)
-    actual, n = patch.window.actual, search.open.shape[1]
+    actual, n = patch.window.actual, search.shape[1]
     values, counts = np.unique(actual[patch.open], return_counts=True)
-    fills = values[(counts > max(len(values) / 4, _RUN)) | (values == 0)]
-    candidates = np.argwhere(patch.open & np.isfinite(actual) & ~np.isin(actual, fills))
-    probes = [(int(patch.rows[i]), int(patch.cols[j])) for i, j in spread(candidates, _PROBES)]
-    traced: list[tuple[int, int, int]] = []
-    for tried, (row, col) in enumerate(probes):
-        if tried - len(traced) > (1 - _TRACED_SHARE) * min(len(probes), 4 + 2 * tried):
+    fills = values[(counts > max(len(values) / 4, RUN)) | (values == 0)]
+    probes = spread(
+        np.argwhere(patch.open & np.isfinite(actual) & ~np.isin(actual, fills)), _PROBES
+    )
+    traced = []
+    for tried, (i, j) in enumerate(probes, 1):
+        traced += _traced(search, int(patch.rows[i]), int(patch.cols[j]))
+        if tried - len(traced) > (1 - _TRACED_SHARE) * min(len(probes), 2 + 2 * tried):
             return None
-        starts = (min(col // _RUN * _RUN, n - _RUN), col, col - _RUN + 1)
-        sources = ((x, source_of(search, row, x)) for x in dict.fromkeys(starts))
-        traced += [
-            (row, x, s)
-            for x, s in [
-                next(((x, s) for x, s in sources if s not in (None, row * n + x)), (0, None))
-            ]
-            if s is not None
-        ]
-    if len(traced) < max(_TRACED_SHARE * len(probes), 1):
-        return None
 
     def claims(place: Place) -> list[Claim]:
-        first = (
-            place.rows[0],
-            int(search.evidence.suspect[place.rows[0], place.cols[0] :].argmax()) + place.cols[0],
+        moves = {source - row * n - col for row, col, source in traced}
+        if len(moves) == 1:
+            return _block_claims(search, moves.pop(), place)
+        top = place.rows[0]
+        left = place.cols[0] + int(search.evidence.suspect[top, place.cols[0] :].argmax())
+        pitches = (_row_pitch(search, *x[:2]) for x in ((top, left), *traced[:4]))
+        examples = " and ".join(
+            f"C[{row}, {span(range(col, col + RUN))}] belongs at C{list(divmod(source, n))}"
+            for row, col, source in dict.fromkeys((traced[0], traced[-1]))
         )
-        pitches = (_row_pitch(search, *x[:2]) for x in (first, *traced[:4]))
-        examples = (
-            f"C[{row}, {span(range(col, col + _RUN))}] holds what belongs at C{list(divmod(source, n))}"
-            for row, col, source in traced[:2]
-        )
-        words = next(
-            filter(None, pitches), "the values are right but misplaced: " + ", and ".join(examples)
-        )
+        words = next(filter(None, pitches), f"the values are right but misplaced: {examples}")
         return [Claim("stride", place.saying(words), moves_outputs=True)]
 
-    return Account(claims, None)
+    return Account(claims, None) if traced else None
+
+
+def _traced(search: Search, row: int, col: int) -> list[tuple[int, int, int]]:
+    """The row, first column and source of a run through this output, if one belongs elsewhere."""
+    n = search.shape[1]
+    for start in dict.fromkeys((min(col // RUN * RUN, n - RUN), col, col - RUN + 1)):
+        source = source_of(search, row, start)
+        if source is not None and source != row * n + start:
+            return [(row, start, source)]
+    return []

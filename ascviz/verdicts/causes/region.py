@@ -30,14 +30,11 @@ class Region:
     @classmethod
     def around(cls, search: Search, row: int, col: int) -> "Region":
         limits = search.rows_with(row), range(search.open.shape[1])
-        corner = limits[0].start, 0
-        if schedule := search.evidence.schedule:
-            tile = schedule.tile_at(row % schedule.m, col)
-            corner = row - row % schedule.m + tile.rows.start, tile.cols.start
+        corner = search.corner_of(row, col)
         cell = [_block(*x, FRACTAL) for x in zip((row, col), corner, limits, strict=True)]
         down, across = (slice(x.start, x.stop) for x in cell)
-        rows = _grown(cell[0], search.open[:, across].any(axis=1), limits[0])
-        cols = _grown(cell[1], search.open[down].any(axis=0), limits[1])
+        rows = _grown(cell[0], search.open[:, across].max(axis=1), limits[0])
+        cols = _grown(cell[1], search.open[down].max(axis=0), limits[1])
         return cls(search, (row, col), corner, rows, cols)
 
     @property
@@ -49,7 +46,7 @@ class Region:
         return self.search.open[self.rows.start : self.rows.stop, self.cols.start : self.cols.stop]
 
     def reseeded(self) -> "Region | None":
-        """The same region, to be entered where a later tile probably starts. None if it is small."""
+        """The same region, entered where a later tile probably starts. None if it is small."""
         row, col = (
             x.start + max(side for side in (0, 16, 32, 64, 256) if side <= max(len(x) - FRACTAL, 0))
             for x in (self.rows, self.cols)

@@ -29,13 +29,16 @@ class Share:
     value: float
     error: float
     if_replaced: float
+    is_centred: bool
 
     @classmethod
-    def of(cls, product: Array, errors: Array) -> "Share":
+    def of(cls, product: Array, errors: Array, centred: bool) -> "Share":
+        if centred:
+            product, errors = product - product.mean(), errors - errors.mean()
         norm = product @ product
         slope = errors @ product / norm
         error = np.linalg.norm((errors - slope * product) * product) / norm
-        return cls(1 + slope, error, max(1 - errors @ errors / norm / 2, 0))
+        return cls(1 + slope, error, max(1 - errors @ errors / norm / 2, 0), centred)
 
     def is_near(self, value: float) -> bool:
         return abs(self.value - value) <= min(_SIGMAS * self.error, 0.5)
@@ -89,13 +92,13 @@ class Residue:
         found = []
         for sizes in (np.sqrt(window.squares[usable]) + 1e-300, 1.0):
             x, y = window.sums[usable] / sizes, self.errors[usable] / sizes
-            found += [Share.of(x - x.mean(), y - y.mean()), Share.of(x, y)]
+            found += [Share.of(x, y, centred) for centred in (True, False)]
         return sorted(found, key=lambda x: np.nan_to_num(x.error, nan=np.inf))
 
     @property
     def may_be_padding(self) -> bool:
         """Whether there are too few lines to show the rank that padding would give."""
-        return min(self.errors.shape) <= -self.patch.product.k % FRACTAL
+        return min(map(len, self.patch.at)) <= -self.patch.product.k % FRACTAL
 
     @cached_property
     def lost(self) -> Array:
@@ -167,7 +170,7 @@ class Residue:
                 f"up to {worst:,.3g} times the bound" if worst < np.inf else "beyond any rounding"
             )
             return f"the errors are {size}"
-        share = self.shares[0]
+        share = next((x for x in self.shares if x.is_centred and x.error < 0.1), self.shares[0])
         if share.is_near(0):
             facts = ["the outputs hold none of the product, and were not traced to other places"]
         elif 0 < len(self.lost) < patch.product.k:
@@ -176,11 +179,9 @@ class Residue:
             facts = [
                 f"the outputs hold {share.value:.2f} ± {2 * share.error:.2f} times the product"
             ]
-        if self.may_be_padding and share.is_near(1):
+        if self.may_be_padding and share.is_near(1) and not len(self.lost) and len(patch.cols) > 1:
             padding = -patch.product.k % FRACTAL
-            facts.append(
-                f"K's padding of {padding} could do that, which {padding + 1} rows and columns would show"
-            )
+            facts.append(f"K's padding could do that, which {padding + 1} rows would show")
         if self.rank:
             facts.append(f"the error has rank {self.rank}")
         return ", and ".join(facts)

@@ -30,6 +30,10 @@ class Search:
         self.work -= work
         return True
 
+    def reward(self) -> None:
+        """A search that is getting somewhere may go on for longer."""
+        self.work += _LEAST_WORK // 8
+
     @cached_property
     def memory_of_a(self) -> Memory:
         return Memory.of("A", self.product.a[None], 0)
@@ -59,6 +63,13 @@ class Search:
         edges = np.concatenate([[-1], others, [len(owners)]])
         after = int(np.searchsorted(edges, row))
         return range(int(edges[after - 1]) + 1, int(edges[after]))
+
+    def corner_of(self, row: int, col: int) -> tuple[int, int]:
+        """Where an output's tile starts, or without a tiling, its batch or expert."""
+        if schedule := self.evidence.schedule:
+            tile = schedule.tile_at(row % schedule.m, col)
+            return row - row % schedule.m + tile.rows.start, tile.cols.start
+        return self.rows_with(row).start, 0
 
     def named(self, number: int) -> str:
         """A measured number, with the size that it equals. That is often the mistaken variable."""

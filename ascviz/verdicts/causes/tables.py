@@ -17,7 +17,7 @@ _TABLES = {
     "bias": ("bias", "bias"),
     "late_bias": ("bias", "bias"),
 }
-# How far an index may move for each line: 0 if one value was broadcast, 2 if its type was misjudged.
+# How far an index may move for each line: 0 for a broadcast, 2 for a misjudged type.
 _STEPS = 1, 0, 2
 
 
@@ -44,22 +44,14 @@ def _using(product: Product, of_b: Product, of_tables: Product, index: int) -> A
         sums = of_b.sums(*at) - of_b.bias_at(*at) + of_tables.bias_at(*at)
         return of_tables.finish(sums, *at)
 
-    def claims(self, place: Place) -> list[Claim]:
-        (cause, name), source = _TABLES[self.name], _TABLES[self.source][1]
-        lines, word = (place.rows, place.cols)[self.axis], ("row", "column")[self.axis]
-        table = getattr(self.product.epilogue, self.source)
-        first, group = self.start + self.step * lines[0], ""
-        if table.ndim == 2 and len(table) > 1:
-            group, first = f"{first // table.shape[1]}, ", first % table.shape[1]
-        used = span(range(first, first + self.step * (len(lines) - 1) + 1))
-        used += f":{self.step}" if self.step > 1 else ""
-        words = f"{word}{'s' if len(lines) > 1 else ''} {span(lines)} took {source}[{group}{used}]"
-        if self.step and self.axis != (self.name != "row_scale"):
-            words += f", so {name} ran along the wrong axis"
-        elif source != name:
-            words += f" in place of {name}"
-        spans_the_rest = len((place.cols, place.rows)[self.axis]) == place.shape[1 - self.axis]
-        return [Claim(cause, words if spans_the_rest and place.is_full else place.saying(words))]
+    def claims(place: Place) -> list[Claim]:
+        where = str(place)
+        if len(place.cols) == place.shape[1] and len(place.rows) > 1:
+            where = f"rows {span(place.rows)}"
+        first, last = product.b_of_row[[place.rows[0], place.rows[-1]]]
+        right = f"{first}" if first == last else "their own"
+        what = "the B of batch" if product.group_word == "batch" else product.group_word
+        return [Claim("wrong-operand", f"{where} used {what} {index}, not {right}")]
 
     return Account(claims, predict, float(np.log2(len(product.b))))
 

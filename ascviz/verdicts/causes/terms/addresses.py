@@ -189,8 +189,7 @@ def repeated_along_lines(memory: Memory, reading: Reading, first: int) -> list[R
         walks = [Walk(step, origin, x, x * own_step) for x in TILE_SIDES if origin % x == 0]
         return [replace(reading, lines=walk) for walk in walks]
     # A shift that grows by as much with each tile, from none in the first.
-    origin = np.array(reading.ks.origin)
-    shift = reading.start - memory.right.start - int(memory.right.ks(origin))
+    shift = reading.start - memory.right.start - reading.ks.origin * memory.right.ks.step
     return [
         replace(reading, start=reading.start - shift, lines=Walk(step, 0, x, x * step + more))
         for x in {*TILE_SIDES, first // FRACTAL * FRACTAL}
@@ -230,6 +229,12 @@ def other_tiles(fit: Fit) -> list[Pair]:
     down, across = np.unravel_index(best.argmax(), best.shape)
     pair = _moved(a, int(moves[0][down])), _moved(b, int(moves[1][across]))
     return [] if pair == fit.right else [pair]
+
+
+def spilled(memories: tuple[Memory, Memory]) -> Pair:
+    """The row above, at the columns past N. A tile that is too wide writes those into this row."""
+    a, b = memories
+    return _moved(a, -1), _moved(b, b.shape[0])
 
 
 def _moved(memory: Memory, lines: int) -> Reading:

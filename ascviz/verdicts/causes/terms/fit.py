@@ -60,12 +60,18 @@ class Factors:
 
 @dataclass(frozen=True)
 class Change:
-    """At the K indices `ks`, the terms become `times` the products of `pair`, or gain them."""
+    """At the K indices `ks`, the terms become `times` the products of `pair`, or gain them.
+
+    Attributes:
+        moved: What that adds to the sums.
+        gain: The error that it takes away, in nats.
+    """
 
     pair: Pair
     times: int
     ks: Array
     is_extra: bool
+    moved: Array
     gain: float
 
 
@@ -135,21 +141,25 @@ class Fit:
             gains[True] = np.where(self.times, 2 * along, 0) - share * norms
         changes = []
         for is_extra, gain in gains.items():
-            ks, total = stretches(gain / (self.noise or 1))
-            changes.append(Change(pair, times, ks, is_extra, total))
+            # Those gains take the terms as orthogonal, so the stretches are then tried as a whole.
+            ks, edges = stretches(gain / (self.noise or 1))
+            moved = times * a.values[:, ks] @ b.values[:, ks].T
+            if not is_extra:
+                moved -= held_a.values[:, ks] * self.times[ks] @ held_b.values[:, ks].T
+            moved *= self.usable
+            energy = np.vdot(moved, 2 * self.white - self._whitened(moved))
+            changes.append(
+                Change(pair, times, ks, is_extra, moved, energy / (self.noise or 1) - edges)
+            )
         return max(changes, key=lambda change: change.gain)
 
     def make(self, change: Change) -> bool:
-        """Make a change if it is worth its cost. `weigh` only estimated that."""
+        """Make a change if it is worth its cost."""
         ks = change.ks
         if not len(ks):
             return False
-        new = self._factors(change.pair)
-        moved = change.times * new[0].values[:, ks] @ new[1].values[:, ks].T
-        if not change.is_extra:
-            moved -= self.held[0].values[:, ks] * self.times[ks] @ self.held[1].values[:, ks].T
         cost = _COST_OF_A_COUNT if change.pair == self.right else _COST_OF_AN_ADDRESS
-        if not self._try(moved, cost):
+        if not self._try(change.moved, cost):
             return False
         if change.is_extra:
             self.extras.append(change)
@@ -157,7 +167,7 @@ class Fit:
         if change.pair not in self.pairs:
             self.pairs.append(change.pair)
         self.source[ks], self.times[ks] = self.pairs.index(change.pair), change.times
-        for held, factors in zip(self.held, new, strict=True):
+        for held, factors in zip(self.held, self._factors(change.pair), strict=True):
             held.values[:, ks], held.white[:, ks] = factors.values[:, ks], factors.white[:, ks]
             held.norms[ks] = factors.norms[ks]
         self._measure()
@@ -198,7 +208,7 @@ class Fit:
 
 
 def stretches(gains: Array) -> tuple[Array, float]:
-    """The indices whose gains sum highest when each end of a stretch has a cost, and that sum."""
+    """The indices whose gains sum highest when each end of a stretch has a cost, and that cost."""
     # It is the log of the number of places for an end. Kernels mostly work in whole fractals.
     costs = np.full(len(gains) + 1, np.log(len(gains)) + 1)
     costs[::FRACTAL] = np.log(len(gains) / FRACTAL + 1)
@@ -218,7 +228,7 @@ def stretches(gains: Array) -> tuple[Array, float]:
     verdicts = np.append(leads[decided] > 0, False)
     inside = verdicts[np.searchsorted(decided, np.arange(len(gains)))]
     edges = np.diff(inside, prepend=False, append=False)
-    return np.flatnonzero(inside), float(gains[inside].sum() - costs[edges].sum())
+    return np.flatnonzero(inside), float(costs[edges].sum())
 
 
 def _dots(x: Array, y: Array) -> Array:

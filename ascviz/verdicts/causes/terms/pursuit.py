@@ -27,7 +27,7 @@ _LEAST_VALUES = 256
 
 
 def short_or_long(patch: Patch) -> Iterator[Account]:
-    """The sum stopped early, or ran past the end of K. A few outputs are enough to show where."""
+    """The kernel stopped short of K, or ran past K or N. A few outputs are enough to show it."""
     product, window, k = patch.product, patch.window, patch.product.k
     places = spread(np.flatnonzero(patch.usable), max(_MOST_PRODUCTS // k, 8))
     rows, cols = np.unravel_index(places, patch.usable.shape)
@@ -47,9 +47,11 @@ def short_or_long(patch: Patch) -> Iterator[Account]:
                 stop != whole or k - stop > FRACTAL
             )
             yield _account(patch, Summed(patch.search, patch.index_of_b, times), float(bits))
-    right = tuple(x.right for x in patch.memories)
+    a_memory, b_memory = patch.memories
+    above = Terms(addresses.spilled(patch.memories), np.arange(k), 1, is_extra=False)
+    yield _account(patch, Summed(patch.search, patch.index_of_b, np.zeros(k, int), (above,)), 2)
     for extra in paddings(k):
-        past = Terms((right[0], right[1]), np.arange(k, k + extra), 1, is_extra=True)
+        past = Terms((a_memory.right, b_memory.right), np.arange(k, k + extra), 1, is_extra=True)
         summed = Summed(patch.search, patch.index_of_b, np.ones(k, int), (past,))
         words = f"K = {k:,} was summed as {k + extra:,}, with what follows each line of A and B"
         yield Account(says("k-padding", words), summed.predict, 2)
@@ -124,11 +126,20 @@ def _find_a_reading(fit: Fit, sides: tuple[int, ...]) -> bool:
         is_plain = 8 * len(runs_of(offer.ks)) <= len(offer.ks) + 8
         if is_plain and offer.gain > _MOST_OF_THE_ERROR * fit.usable.sum() / 2:
             break
-    return bool(offers) and fit.make(_best(offers))
+    if not offers or (best := _best(offers)).gain < _DOUBTFUL:
+        return False
+    if best.gain > _BEYOND_DOUBT:
+        fit.patch.search.reward()
+    return fit.make(best)
 
 
 def _offers(fit: Fit, sides: tuple[int, ...]) -> Iterator[Change]:
-    for search in (addresses.pitches, addresses.starts, addresses.buffers):
+    is_first = len(fit.pairs) == 1 and not fit.extras
+    if is_first:
+        yield fit.weigh(addresses.spilled(fit.patch.memories))
+    for search in (addresses.pitches, addresses.starts, addresses.buffers)[
+        : None if is_first else 2
+    ]:
         for side in sides:
             for readings in filter(None, search(fit, side, _windows(fit, side))):
                 yield (offer := _offer(fit, side, readings))

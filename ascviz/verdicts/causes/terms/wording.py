@@ -9,6 +9,7 @@ from ....wording import first_few
 from ..account import Claim, Place, span
 from ..memory import Memory, Reading
 from ..patch import Patch
+from .addresses import spilled
 from .summed import Summed, Terms
 
 _PADDED_TO = 8, 16, 32, 64, 128, 256, 512
@@ -74,7 +75,7 @@ def _of_counts(summed: Summed, patch: Patch) -> tuple[str, str]:
 def _is_stale_padding(repeated: Array, k: int) -> bool:
     """Whether a stretch lies where the padding would, in a buffer that an earlier chunk filled."""
     is_stretch = len(runs_of(repeated)) == 1 and (k - repeated[0]) % FRACTAL == 0
-    return is_stretch and len(repeated) in paddings(k) and (k % FRACTAL or repeated[-1] < k - 1)
+    return bool(is_stretch and len(repeated) in paddings(k) and repeated[-1] < k - 1)
 
 
 def _of_strays(summed: Summed, patch: Patch, place: Place) -> tuple[str, str]:
@@ -83,6 +84,12 @@ def _of_strays(summed: Summed, patch: Patch, place: Place) -> tuple[str, str]:
     memories, k = patch.memories, len(summed.times)
     moved = [side for side in (0, 1) if terms.pair[side] != memories[side].right]
     lines = place.rows[0], place.cols[0]
+    if terms.pair == spilled(memories):
+        n = place.shape[1]
+        return "stride", (
+            f"the outputs are columns {n:,} and up of the row above: the last tile was not cut "
+            f"short at N = {n:,}, and ran into the next row"
+        )
     is_whole_tile = (
         terms.is_extra and len(terms.ks) == k and all(map(_is_tile, memories, terms.pair))
     )
@@ -99,7 +106,9 @@ def _of_strays(summed: Summed, patch: Patch, place: Place) -> tuple[str, str]:
             )
         verb = "was summed as well" if terms.is_extra else "was summed in its place"
         return "wrong-operand", f"{stretches_of_k(terms.ks)} of {source} {verb}"
-    cause, words = _of_one_side(summed, terms, memories[moved[0]], moved[0], lines[moved[0]])
+    cause, words = _of_one_side(
+        summed, terms, memories[moved[0]], (place.rows, place.cols)[moved[0]]
+    )
     if terms.is_extra:
         words += ", on top of the right terms"
         if len(terms.ks) in paddings(k) and k % FRACTAL and (summed.times == 1).all():
@@ -117,10 +126,9 @@ def _is_tile(memory: Memory, reading: Reading) -> bool:
     return is_shifted and not rest and not lines % FRACTAL and abs(lines) < memory.shape[0]
 
 
-def _of_one_side(
-    summed: Summed, terms: Terms, memory: Memory, side: int, line: int
-) -> tuple[str, str]:
-    reading, right, name = terms.pair[side], memory.right, memory.name
+def _of_one_side(summed: Summed, terms: Terms, memory: Memory, at: range) -> tuple[str, str]:
+    right, name = memory.right, memory.name
+    reading = terms.pair["AB".index(name)]
     named, k = summed.search.named, len(summed.times)
     lines = f"{memory.line_word}s"
     across = "columns" if lines == "rows" else "rows"
@@ -141,34 +149,41 @@ def _of_one_side(
             terms.ks
         ) > k else f"{words}, for {stretches_of_k(terms.ks)}"
     for word, walk, due in ((lines, reading.lines, right.lines), (across, reading.ks, right.ks)):
-        if walk.step != due.step and (len(terms.ks) > 1 or word == lines):
+        if walk.step != due.step and len(at if word == lines else terms.ks) > 1:
             words = f"{name}'s {word} were read {named(walk.step)} apart, not {named(due.step)}"
             if walk.period:
                 words += f", within each block of {walk.period}"
             return "stride", words if 2 * len(
                 terms.ks
             ) > k else f"{words}, for {stretches_of_k(terms.ks)}"
-    if (walk := reading.lines).period:
+    if (walk := reading.lines).period and walk.step == right.lines.step:
         return "stride", (
             f"each tile of {walk.period} {lines} of {name} was read {named(walk.jump)} after the "
             f"last, not {walk.period * walk.step:,}"
         )
+    return _of_a_shift(summed, terms, memory, at[0])
 
-    # The first stretch that is misread and lies in one piece.
+
+def _of_a_shift(summed: Summed, terms: Terms, memory: Memory, line: int) -> tuple[str, str]:
+    """The first stretch that is misread and lies in one piece."""
+    side, name, right = "AB".index(memory.name), memory.name, memory.right
+    reading, named, k = terms.pair[side], summed.search.named, len(summed.times)
     found, due = (x.addresses(np.array([line]), terms.ks)[0] for x in (reading, right))
-    first = int(np.argmax(found != due))
+    is_known = (found >= 0) & (found < len(memory.flat))
+    first = int(np.argmax((found != due) & (is_known | ~is_known.any())))
     shift = int(found[first] - due[first])
-    ks = runs_of(terms.ks[found - due == shift])[0]
+    ks = runs_of(terms.ks[first:][(found - due == shift)[first:]])[0]
     matrix, from_line, from_k = memory.place_of(int(found[first]))
-    is_inside = 0 <= found[first] < len(memory.flat) and from_k + len(ks) <= k + FRACTAL
+    is_inside = is_known[first] and from_k + len(ks) <= k + FRACTAL
     is_own_matrix = matrix == summed.index_of_b * side
     is_aligned = is_inside and (from_k - ks[0]) % FRACTAL == 0 == (from_line - line) % FRACTAL
     if len(ks) == k and from_k:
         is_aligned = False
     source = f"K {span(range(from_k, from_k + len(ks)))} of {name}"
     loop = ""
-    if (walk := reading.ks).period:
-        loop = f"; each chunk of {walk.period} was read {named(walk.jump)} after the last, not {walk.period * walk.step:,}"
+    if (walk := reading.ks).period and walk.step == right.ks.step:
+        jumps = f"{named(walk.jump)} after the last, not {walk.period * walk.step:,}"
+        loop = f"; each chunk of {walk.period} was read {jumps}"
     met = f"K {span(ks)} of {'AB'[1 - side]} met {source}"
     if is_aligned and is_own_matrix and from_line == line:
         return "k-chunk", met + loop
@@ -178,10 +193,10 @@ def _of_one_side(
             whose = f"of {summed.search.product.group_word} {matrix}, not {summed.index_of_b}"
         return "wrong-operand", f"{met} {whose}{loop}"
     what = name if len(ks) == k else f"K {span(ks)} of {name}"
-    words = f"{what} was read from element {int(found[first]):,} on, not {int(due[first]):,}"
+    words = f"{what} was read {named(abs(shift))} too {'far on' if shift > 0 else 'early'}"
     return (
         "stride",
-        f"{words}, which is {named(abs(shift))} too {'far' if shift > 0 else 'early'}{loop}",
+        f"{words}, from element {int(found[first]):,} and not {int(due[first]):,}{loop}",
     )
 
 
