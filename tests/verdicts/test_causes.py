@@ -46,7 +46,9 @@ def found(result):
 
 def read(matrix, pitch=None, start=0):
     rows, cols = np.indices(matrix.shape)
-    return matrix.take(start + rows * (matrix.shape[1] if pitch is None else pitch) + cols, mode="wrap")
+    return matrix.take(
+        start + rows * (matrix.shape[1] if pitch is None else pitch) + cols, mode="wrap"
+    )
 
 
 def in_a_tile(good, bad):
@@ -148,7 +150,9 @@ def test_padding_from_outside_the_operands_shows_as_the_rank(rng):
     a, b = operands()
     actual = a @ b
     actual[37:48] += rng.normal(size=(11, 6)) @ rng.normal(size=(6, N))
-    assert "in C[37:48, 0:96], K = 330 was summed as 336" in found(diagnose(a, b, actual))["k-padding"]
+    assert (
+        "in C[37:48, 0:96], K = 330 was summed as 336" in found(diagnose(a, b, actual))["k-padding"]
+    )
     few = diagnose(a[37:40], b, actual[37:40])
     assert few.cause == "unknown"
     assert "which 7 rows would show" in few.detail
@@ -259,7 +263,10 @@ def test_garbage_gets_no_cause_but_a_next_step(rng):
 
 def test_constant_operands_cannot_tell_causes_apart():
     ones = np.ones((32, 256), np.float32)
-    assert "random normal operands" in diagnose(ones, ones.T, ones[:, 64:] @ ones.T[64:], np.float32).report
+    assert (
+        "random normal operands"
+        in diagnose(ones, ones.T, ones[:, 64:] @ ones.T[64:], np.float32).report
+    )
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -285,16 +292,27 @@ def test_mutants_are_explained_truly():
 def test_odd_outputs_never_break_the_search_or_the_picture(seed):
     rng = np.random.default_rng(seed)
     m, n, k = rng.choice([1, 2, 3, 17, 40], 3)
-    a, b = (rng.normal(size=x) * (rng.random(x) < rng.choice([0.1, 1, 1])) for x in ((m, k), (k, n)))
+    a, b = (
+        rng.normal(size=x) * (rng.random(x) < rng.choice([0.1, 1, 1])) for x in ((m, k), (k, n))
+    )
     if rng.random() < 0.2:
         a.flat[0] = rng.choice([np.inf, np.nan])
     with np.errstate(all="ignore"):
         wrong = rng.choice([rng.normal(size=(m, n)), a @ b * 3, np.roll(a @ b, 1), a @ b + 1])
     wrong.flat[rng.integers(m * n, size=2)] = rng.choice([0, 1, np.nan, np.inf, 6e4])
     actual = np.ma.MaskedArray(wrong, rng.random((m, n)) < rng.choice([0, 0.3]))
-    stated = [{}, {"activation": "relu"}, {"scale": rng.normal(size=n).round()}, {"bias": np.ones(n, "f")}]
+    stated = [
+        {},
+        {"activation": "relu"},
+        {"scale": rng.normal(size=n).round()},
+        {"bias": np.ones(n, "f")},
+    ]
     result = diagnose(a, b, actual, **stated[rng.integers(4)])
-    assert {x.cause for x in result.explanations} <= {*CAUSES, "narrow-accumulator", "narrowed-inputs"}
+    assert {x.cause for x in result.explanations} <= {
+        *CAUSES,
+        "narrow-accumulator",
+        "narrowed-inputs",
+    }
     assert all(0 <= x.reproduced <= 1 for x in result.explanations)
     assert picture(result).panels
 

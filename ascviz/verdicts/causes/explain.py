@@ -102,11 +102,11 @@ class Inquiry:
             self.given_up += reach.count
             return False
         self.trials.append(reach.trial)
-        self.confirmed += [
-            Confirmed(x, reach.place, reach.count) for x in account.claims(reach.place)
-        ]
+        claims = account.claims(reach.place)
+        self.confirmed += [Confirmed(x, reach.place, reach.count) for x in claims]
         self.passed_over += reach.passed_over
-        if account.restated and 2 * reach.count > self.total and self.search.open.any():
+        alike = sum(x.count for x in self.confirmed if x.claim.cause == claims[0].cause)
+        if account.restated and 2 * alike >= self.total and self.search.open.any():
             # The other suspects have most likely been through the same epilogue.
             self.search, self.trials = self._restated(account.restated()), []
         return True

@@ -16,7 +16,7 @@ from .search import Search
 STRAYS = 0.03
 _SAMPLE = 48
 # An account picked with more bits than this can come close by luck.
-_MANY_CHOICES = 24
+_MANY_CHOICES = 9
 # What an account must explain beyond the cost of picking it, and in each output to end the search.
 _SPARE_BITS, _CONVINCING_BITS = 6, 3
 
@@ -153,10 +153,10 @@ class Patch:
         """Whether the errors shrink to what is clearly another, smaller matter."""
         window = self.window
         before, after = (finite(window.actual - x) for x in (window.exact, predicted))
-        if account.fitted:
-            # Any fitted number can take away what all errors share.
-            before = before - np.median(before)
-        factor, outputs = (8, 64) if account.fitted or account.bits > _MANY_CHOICES else (2, 8)
+        factor, outputs = 2, 8
+        if account.fitted or account.bits > _MANY_CHOICES:
+            # Among many choices, one will take away what all the errors share.
+            before, factor, outputs = before - np.median(before), 8, 64
         sizes = [np.mean(np.abs(finite(x / window.size))) for x in (before, after)]
         return bool(sizes[1] < sizes[0] / factor and before.size >= outputs)
 

@@ -90,6 +90,8 @@ def _refolding(search: Search, buffer: Buffer) -> Account:
         f"the sums lay in their buffer with rows {buffer.written} apart, and were stored as if "
         f"they were {buffer.read} apart"
     )
+    if buffer.read == buffer.extent:
+        words = f"C's rows were written {search.named(buffer.written)} apart, not {buffer.read:,}"
     return Account(says("stride", words, moves_outputs=True), predict, 16, rivals=rivals)
 
 

@@ -79,23 +79,19 @@ class Lookup:
     def claims(self, place: Place) -> list[Claim]:
         (cause, name), source = _TABLES[self.name], _TABLES[self.source][1]
         lines, word = (place.rows, place.cols)[self.axis], ("row", "column")[self.axis]
-        table, first = (
-            getattr(self.product.epilogue, self.source),
-            self.start + self.step * lines[0],
-        )
-        used = f"{source}[{span(range(first, first + self.step * (len(lines) - 1) + 1))}"
+        table = getattr(self.product.epilogue, self.source)
+        first, group = self.start + self.step * lines[0], ""
         if table.ndim == 2 and len(table) > 1:
-            index, first = divmod(first, table.shape[1])
-            used = (
-                f"{source}[{index}, {span(range(first, first + self.step * (len(lines) - 1) + 1))}"
-            )
-        used += f":{self.step}]" if self.step > 1 else "]"
-        words = f"{word}{'s' if len(lines) > 1 else ''} {span(lines)} took {used}"
+            group, first = f"{first // table.shape[1]}, ", first % table.shape[1]
+        used = span(range(first, first + self.step * (len(lines) - 1) + 1))
+        used += f":{self.step}" if self.step > 1 else ""
+        words = f"{word}{'s' if len(lines) > 1 else ''} {span(lines)} took {source}[{group}{used}]"
         if self.step and self.axis != (self.name != "row_scale"):
             words += f", so {name} ran along the wrong axis"
         elif source != name:
             words += f" in place of {name}"
-        return [Claim(cause, place.saying(words))]
+        spans_the_rest = len((place.cols, place.rows)[self.axis]) == place.shape[1 - self.axis]
+        return [Claim(cause, words if spans_the_rest and place.is_full else place.saying(words))]
 
 
 def misindexed(patch: Patch) -> Iterator[Account]:
@@ -118,7 +114,7 @@ def misindexed(patch: Patch) -> Iterator[Account]:
 
 def _start(flat: Array, values: Array, offsets: Array) -> int:
     """Where in a table most of these values lie, at these offsets."""
-    starts = np.arange(-1, len(flat)) - offsets[0]
+    starts = np.arange(-1 if np.ptp(offsets) else 0, len(flat)) - offsets[0]
     gaps = np.abs(flat.take(starts[:, None] + offsets, mode="clip") - values)
     return int(starts[np.sqrt(gaps).sum(axis=1).argmin()])
 

@@ -15,7 +15,7 @@ from .fit import Fit, Pair
 _CLIP = 5
 # So many peaks are scored again, on so many values each.
 _PEAKS, _RESCORED = 24, 4096
-_FFT_BLOCK = 2**17
+_FFT_BLOCK, _NEAR = 2**17, 64
 # A pitch is looked for in this many runs of memory, of at most this length.
 _PITCH_RUNS, _PITCH_RUN_LENGTH = 32, 128
 _BUFFER_VALUES, _BUFFER_RUN_LENGTH, _WIDEST_BUFFER = 256, 32, 256
@@ -51,7 +51,11 @@ def starts(fit: Fit, side: int, windows: list[Array]) -> Iterator[list[Reading]]
         for ks, address, other in sought:
             scores = np.fft.irfft(spectrum * other, size)[:step]
             if first == middle or _stands_out(scores[max(-first, 0) : total - first], total):
-                shifts = first + _highest(scores) - address
+                # The metric whitens only these lines, so other lines' peaks can drown theirs.
+                near = max(address - first - _NEAR, 0)
+                nearby = scores[near : max(address - first + _NEAR, 0)]
+                peaks = [*_highest(scores), *(near + np.argsort(-nearby)[:4])]
+                shifts = first + np.array(peaks) - address
                 moved = [
                     replace(memory.right, start=memory.right.start + int(x)) for x in shifts if x
                 ]

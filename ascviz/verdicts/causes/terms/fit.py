@@ -1,6 +1,7 @@
 """The terms that a patch of C sums, changed a stretch at a time until they give its values."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import accumulate
 
 import numpy as np
@@ -13,6 +14,7 @@ from ..patch import Patch
 _COST_OF_A_COUNT, _COST_OF_AN_ADDRESS = 6.0, 16.0
 # Whitening boosts a weak direction by at most this much over a typical one.
 _MOST_BOOST = 10
+_MOST_CUT = 1e4
 
 Pair = tuple[Reading, Reading]
 
@@ -27,7 +29,11 @@ class Side:
 
     memory: Memory
     lines: Array
-    metric: Array
+    root: Array
+
+    @cached_property
+    def metric(self) -> Array:
+        return np.asarray(self.root @ self.root.T)
 
     @classmethod
     def of(cls, memory: Memory, lines: Array, excess: Array) -> "Side":
@@ -40,7 +46,7 @@ class Side:
         strengths, directions = np.linalg.eigh(gram / np.outer(sizes, sizes))
         ridge = max(np.median(strengths[-len(ks) :]) / _MOST_BOOST, 1e-6)
         directions /= (sizes * np.maximum(excess, 1))[:, None]
-        return cls(memory, lines, directions / (np.maximum(strengths, 0) + ridge) @ directions.T)
+        return cls(memory, lines, directions / np.sqrt(np.maximum(strengths, 0) + ridge))
 
     def factors(self, reading: Reading) -> "Factors":
         ks = np.arange(self.memory.shape[1])
@@ -111,7 +117,16 @@ class Fit:
 
     def pull(self, side: int) -> Array:
         """Lines x K. It correlates with what this side read, if the other side read rightly."""
-        white = self.white.T if side else self.white
+        residual = self.residual.T if side else self.residual
+        root = self.sides[side].root
+        rows = root.T @ residual
+        white = rows @ self.sides[1 - side].metric
+        # One stray outlier can outweigh all the other terms, so the strongest directions are cut.
+        strengths, directions = np.linalg.eigh(white @ rows.T)
+        typical = np.median(strengths[-min(residual.shape) :])
+        most = max(_MOST_BOOST * typical, strengths[-1] / _MOST_CUT, 1e-300)
+        kept = np.sqrt(most / np.maximum(strengths, most))
+        white = root @ (directions * kept) @ (directions.T @ white)
         own, other = self.own[side], self.own[1 - side]
         is_held = self.times * (self.source == 0) * other.norms * self.usable.mean()
         return np.asarray(white @ other.values + own.white * is_held)

@@ -22,8 +22,8 @@ _WIDEST_REACH = 2**18
 # A reading that gains this many nats is no accident, even if part of the error remains.
 _BEYOND_DOUBT, _DOUBTFUL = 60, 12
 _MOST_OF_THE_ERROR, _ALL_OF_THE_ERROR = 0.6, 0.95
-# Fewer misread values than this can be matched somewhere in memory by luck.
-_LEAST_VALUES = 256
+# Fewer misread values than these are matched somewhere in memory by luck: exactly, and roughly.
+_FEWEST_VALUES, _LEAST_VALUES = 4, 256
 
 
 def short_or_long(patch: Patch) -> Iterator[Account]:
@@ -85,8 +85,10 @@ def misread_terms(patch: Patch, sides: tuple[int, ...]) -> Iterator[Account]:
         if not _find_a_reading(fit, sides):
             break
         _recount(fit)
-        yield (account := _fitted_account(fit))
+        account = _fitted_account(fit)
         if patch.trial(account):
+            if sum(_values_in(fit, x) for x in Summed.of(fit).strays) >= _FEWEST_VALUES:
+                yield account
             return
     summed = Summed.of(fit)
     if sure := tuple(filter(None, (_sure_part(fit, x) for x in summed.strays))):
@@ -97,14 +99,17 @@ def misread_terms(patch: Patch, sides: tuple[int, ...]) -> Iterator[Account]:
 def _sure_part(fit: Fit, terms: Terms) -> Terms | None:
     """Its longest stretch, if the outputs hold that once, beyond doubt, whatever else they hold."""
     ks = max(runs_of(terms.ks), key=len)
-    moved = [
-        len(x.lines) for x, y in zip(fit.sides, terms.pair, strict=True) if y != x.memory.right
-    ]
-    if sum(moved) * len(ks) < _LEAST_VALUES or len(ks) < FRACTAL // 2:
+    if _values_in(fit, replace(terms, ks=ks)) < _LEAST_VALUES or len(ks) < FRACTAL // 2:
         return None
     along, norms = (x[ks].sum() for x in fit.weights(terms.pair))
     is_sure = norms > _BEYOND_DOUBT * fit.noise and abs(along) < 0.15 * norms
     return replace(terms, ks=ks) if is_sure else None
+
+
+def _values_in(fit: Fit, terms: Terms) -> int:
+    """How many values these terms take from the wrong place."""
+    sides = zip(fit.sides, terms.pair, strict=True)
+    return len(terms.ks) * sum(len(x.lines) for x, reading in sides if reading != x.memory.right)
 
 
 def _recount(fit: Fit) -> bool:
