@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ..hardware import Array, Format, Matrix, format_of, get_format
 from ..schedule import Partial, Sum, as_drawn
-from ..sim import Kernel, Launch, multiply
+from ..sim import Job, Kernel, Launch, Trace, multiply, trace_job
 from .operation import Context, Recipe
 
 
@@ -34,15 +34,21 @@ class Product(NamedTuple):
 
     def recipe(self, context: Context, row: int, col: int) -> Recipe:
         (m, k), n = self.a.shape[-2:], self.b.shape[-1]
-        kernel, has_bias = writing(context.kernel, self.output), self.bias is not None
-        if self.trans_b and kernel.builder.chooses:
-            kernel = replace(kernel, trans_b=True)
+        kernel, has_bias = self._kernel(context), self.bias is not None
         launch = kernel.resolve(m, n, k, format_of(self.a), context.level, has_bias)
         tile = launch.schedule.tile_at(row, col)
         corner = tile.rows.start, tile.cols.start
         tree = as_drawn(tile.sum, context.key(self.batch), launch.out_dtype, corner)
         text, because = _described(tile.sum, launch)
         return Recipe(text, tree.order, "K index", because)
+
+    def trace(self, context: Context, row: int, col: int) -> Trace:
+        job = Job.of(self.a, self.b, self._kernel(context), self.bias, context.level)
+        return trace_job(job, (row, col), int(context.key(self.batch).seeds[0]))
+
+    def _kernel(self, context: Context) -> Kernel:
+        kernel = writing(context.kernel, self.output)
+        return replace(kernel, trans_b=True) if self.trans_b and kernel.builder.chooses else kernel
 
 
 def output_format(kernel: Kernel, default: Format) -> Format:

@@ -28,6 +28,7 @@ from ..hardware import (
     to_tensor,
 )
 from ..schedule import Determinism, Ordered, Partial, Sum, share
+from ..sim import Trace
 from .arguments import FLOATS, as_rows, check_output, check_weight, per_line, take_rows
 from .collectives import MAX_RANKS, Exchange, hccl_switch
 from .cube import Product, output_format
@@ -101,6 +102,10 @@ class Linear(Operation):
             text = f"{own.text} on each rank, then {text}"
         return Recipe(text, joint.tree, own.index, own.because or joint.because)
 
+    def trace(self, context: Context, row: int, col: int) -> Trace | None:
+        whole = self._whole(output_format(context.kernel, self.output))
+        return whole.trace(context, row, col) if self.ranks == 1 else None
+
     def switch(self, level: Determinism) -> str:
         said = super().switch(level)
         return f"{said}, and {hccl_switch(level)}" if self.ranks > 1 else said
@@ -161,9 +166,17 @@ class GroupedMatmul(Operation):
         return replace(self, x=self.x[rows], lead=(len(rows),), experts=self.experts[rows])
 
     def recipe(self, context: Context, row: int, col: int) -> Recipe:
+        product, own_row = self._product_of(context, row)
+        return product.recipe(context, own_row, col)
+
+    def trace(self, context: Context, row: int, col: int) -> Trace:
+        product, own_row = self._product_of(context, row)
+        return product.trace(context, own_row, col)
+
+    def _product_of(self, context: Context, row: int) -> tuple[Product, int]:
         for rows, product in self._groups(output_format(context.kernel, self.output)):
             if rows.start <= row < rows.stop:
-                return product.recipe(context, row - rows.start, col)
+                return product, row - rows.start
         raise AscvizError(f"Row {row} is past the last group, so nothing computes it.")
 
     def _groups(self, output: Format) -> Iterator[tuple[slice, Product]]:
@@ -204,8 +217,16 @@ class BatchMatmul(Operation):
         return replace(self, a=self.a[at], b=self.b[at], shape=shape)
 
     def recipe(self, context: Context, row: int, col: int) -> Recipe:
-        product = Product(self.a, self.b, None, output_format(context.kernel, self.output), row)
-        return product.recipe(context, *divmod(col, self.b.shape[-1]))
+        return self._product_of(context, row).recipe(context, *divmod(col, self.b.shape[-1]))
+
+    def trace(self, context: Context, row: int, col: int) -> Trace:
+        return self._product_of(context, row).trace(context, *divmod(col, self.b.shape[-1]))
+
+    def _product_of(self, context: Context, row: int) -> Product:
+        at = np.unravel_index(row, self.a.shape[:-2])
+        return Product(
+            self.a[at], self.b[at], None, output_format(context.kernel, self.output), row
+        )
 
 
 def activated(sums: Array, activation: ActivationLike | None, output: Format) -> Array:

@@ -6,7 +6,7 @@ from typing import ClassVar, NamedTuple, Self, TypeAlias
 
 from ..hardware import Array, Chip
 from ..schedule import Determinism, Key, Sum, check_level, choose_seed
-from ..sim import Kernel, check_kernel
+from ..sim import Kernel, Trace, check_kernel
 
 Outputs: TypeAlias = Array | tuple[Array, ...]
 
@@ -87,6 +87,10 @@ class Operation(ABC):
     @abstractmethod
     def recipe(self, context: Context, row: int, col: int) -> Recipe:
         """How `by_row(output)[row, col]` is computed, with drawn orders as they fell."""
+
+    def trace(self, context: Context, row: int, col: int) -> Trace | None:
+        """Every rounding of that output's sum, if it is one product of the Cube."""
+        return None
 
     def by_row(self, outputs: Outputs) -> Array:
         """The first output as [row, column]."""

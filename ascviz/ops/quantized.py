@@ -9,7 +9,7 @@ from ..activations import get_activation
 from ..errors import Argument, AscvizError, check_int
 from ..hardware import FORMATS, Array, Format, FormatLike, as_array, cast, ceil_div, to_float64
 from ..schedule import Determinism
-from ..sim import Fixpipe
+from ..sim import Fixpipe, Trace
 from .arguments import FLOATS, as_rows, check_output, check_type, check_weight, per_line
 from .cube import Product, output_format
 from .matmuls import ActivationLike, activated, check_activation, exact_product
@@ -88,6 +88,9 @@ class QuantMatmul(Operation):
             return replace(recipe, text="multiplies the two scales first", because=because)
         return replace(recipe, text=f"{recipe.text}, and applies one scale after the other")
 
+    def trace(self, context: Context, row: int, col: int) -> Trace:
+        return self._product.trace(context, row, col)
+
     def fixpipe_scale(self, output: Format) -> Array | None:
         """The scales cut to Fixpipe's 10 fraction bits, if torch_npu would hand them to it."""
         is_plain = all(x is None for x in (self.pertoken_scale, self.late_bias, self.activation))
@@ -156,6 +159,11 @@ class WeightQuantMatmul(Operation):
             because = f"at most {_EXPANDED_ROWS} rows take the MSD kernel"
             return replace(recipe, text=text, because=because)
         return replace(recipe, text=f"rounds the weight to {self.x.dtype}, and {recipe.text}")
+
+    def trace(self, context: Context, row: int, col: int) -> Trace | None:
+        if self.is_expanded(context):
+            return None
+        return self._product(output_format(context.kernel, self.output)).trace(context, row, col)
 
     def dequantized(self, work: Format) -> Array:
         """(weight + offset) * scale, with each step rounded to the type `work`."""

@@ -55,3 +55,18 @@ def test_the_picture_rings_the_parting_only_where_trees_differ(layer):
 
     assert partings(ops.linear.row_consistency(*layer, ranks=4)) == 2
     assert partings(ops.linear.row_consistency(*layer)) == 0
+
+
+def test_a_products_case_traces_to_its_own_bits(rng):
+    x, w = (rng.standard_normal(shape).astype(np.float16) for shape in ((2, 8, 256), (2, 256, 24)))
+    split = {"kernel": av.Kernel(split_k=4), "runs": 4}
+    for study in (
+        av.ops.linear.variance(x, w[0].T, **split),
+        av.ops.batch_matmul.variance(x, w, **split),
+        av.ops.grouped_matmul.variance(x, w, [5, 16], **split),
+    ):
+        cases = study.pair((study.low.shape[0] - 1, int(study.spread_ulp[-1].argmax())))
+        outputs = [c.operation.by_row(c.operation.run(c.context))[c.row, c.col] for c in cases]
+        assert [case.trace().value for case in cases] == outputs
+        assert outputs[0] != outputs[1]
+    assert av.ops.softmax.variance(x).pair((0, 0))[0].trace() is None

@@ -8,6 +8,7 @@ from typing import Self
 from ...origin import recorded
 from ...result import Result
 from ...schedule import Determinism
+from ...sim import Trace
 from ..operation import Context, Operation, Recipe
 
 
@@ -24,6 +25,10 @@ class Case:
     @cached_property
     def recipe(self) -> Recipe:
         return self.operation.recipe(self.context, self.row, self.col)
+
+    def trace(self) -> Trace | None:
+        """Every rounding of this output's sum, if it is one product of the Cube."""
+        return self.operation.trace(self.context, self.row, self.col)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
