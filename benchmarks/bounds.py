@@ -14,7 +14,7 @@ from yardsticks.mutants.trials import layers
 from .harness import Row, best_time
 
 # The bound was developed on other seeds. These are for reporting only.
-SEEDS = range(1_000_000, 1_001_000)
+SEEDS = range(2_000_000, 2_001_000)
 
 
 def tally(name: str, verdicts: Iterable[str]) -> Iterator[Row]:

@@ -124,6 +124,13 @@ def test_a_widened_output_of_ones_could_also_have_lost_a_term():
     assert av.diagnose(ones, ones.T, actual, av.Kernel(out_dtype="bfloat16"))
 
 
+def test_a_bias_may_be_added_to_a_subnormal_product(rng):
+    a, b = (np.float16(1e-3 * x) for x in normal(rng, 64, 64, 64))
+    bias = np.float16(1e-4 * rng.normal(size=64))
+    assert av.diagnose(a, b, np.float16(blas(a, b)) + bias, bias=bias).assumed == ()
+    assert av.diagnose(a, b, np.float16(blas(a, b)) + bias, bias=bias)
+
+
 def test_a_conversion_that_truncates_is_rounding(rng):
     a, b = normal(rng, 32, 32, 256, "bfloat16")
     truncated = av.cast((blas(a, b).view(np.uint32) >> 16 << 16).view(np.float32), "bfloat16")

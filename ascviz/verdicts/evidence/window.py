@@ -263,12 +263,17 @@ class Window:
     def _epilogue_margin(self) -> Array | float:
         product, rate = self.product, self._scaling_rate
         margin = rate * np.abs(_finite(self.sums)) if rate else 0.0
-        is_float = not product.dtype.is_integer
-        if product.epilogue.bias is not None and is_float and self._step > unit_roundoff(FLOAT32):
+        epilogue, format = product.epilogue, self.output.format
+        if self._step == unit_roundoff(FLOAT32):
+            return margin * self._gain
+        is_biased = epilogue.bias is not None and not product.dtype.is_integer
+        if is_biased:
             # The bias may be added to a product that has already been converted.
             bare = self.sums - product.bias_at(self.rows, self.cols)
             margin = margin + self._step * np.abs(_finite(bare))
-        return margin * self._gain
+        # A subnormal is rounded by up to half the least number, however small it is.
+        later = sum(x is not None for x in (epilogue.scale, epilogue.row_scale, epilogue.late_bias))
+        return margin * self._gain + (is_biased + later) * ulp(0.0, format) / 2
 
     def _activated(self, margin: Array) -> Array:
         """A margin on the activation's argument, as one on its value."""
