@@ -1,4 +1,4 @@
-"""Writes small dumps in msprobe's layout. NumPy arrays are saved as .npy, so that needs no torch."""
+"""Writes small dumps in msprobe's layout. NumPy arrays are saved as .npy, with no torch."""
 
 import json
 from pathlib import Path

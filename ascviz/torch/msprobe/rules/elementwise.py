@@ -49,7 +49,6 @@ _ONE_ROUNDING: dict[str, Reference] = {
 }
 _RELATIVE_ERROR: dict[str, Reference] = {
     "__truediv__ __div__ __idiv__ true_divide": np.divide,
-    "__rdiv__": lambda input, other: other / input,
     "__rpow__": lambda input, other: other**input,
     "reciprocal": lambda input: 1 / input,
     "sqrt": np.sqrt,
@@ -128,6 +127,13 @@ def divide(got: Returned, input: Any, other: Any, *, rounding_mode: str = "") ->
         return got.formula(np.divide, input, other)
     wholes = {"floor": np.floor_divide, "trunc": lambda x, y: (x - np.fmod(x, y)) // y}
     return _whole_quotient(got, wholes[rounding_mode], input, other)
+
+
+@function("__rdiv__")
+def divide_into(got: Returned, input: Array, other: Any) -> Diagnosed:
+    """torch multiplies by a rounded reciprocal, which can overflow where the quotient does not."""
+    reciprocal = cast(1 / to_float64(input), got.out.dtype)
+    return got.formula(np.divide, other, input) or got.formula(np.multiply, reciprocal, other)
 
 
 @function("pow __pow__ __ipow__")

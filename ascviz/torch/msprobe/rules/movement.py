@@ -170,7 +170,7 @@ def arange(got: Returned, *bounds: Any, start: Any = 0, step: Any = 1, **_: Any)
     start, step = bounds[0] if bounds[1:] else start, bounds[2] if bounds[2:] else step
     counts = np.arange(got.out.size)
     if is_float(got.out):
-        return got.formula(lambda first, n, by: first + n * by, start, counts, step, in_steps=True)
+        return got.formula(lambda: start + counts * step, through=abs(start), in_steps=True)
     return got.equal(start + counts * step)
 
 

@@ -43,7 +43,8 @@ def softmax(got: Returned, input: Array, dim: int, dtype: object = None) -> Diag
 @function("Torch.log_softmax Tensor.log_softmax")
 def log_softmax(got: Returned, input: Array, dim: int, dtype: object = None) -> Diagnosed:
     # A 16-bit kernel may round the sum and its logarithm.
-    return got.formula(lambda x: _log_softmax(x, dim), input, through=1, in_steps=True)
+    exact = _log_softmax(input, dim)
+    return got.formula(lambda: exact, through=1, in_steps=True)
 
 
 @function("Functional.softmax Functional.log_softmax")
@@ -72,12 +73,9 @@ def cross_entropy(
     if label_smoothing or is_float(target) or input.ndim != 2:
         raise NotJudged("an argument is not modelled", "anything but one class for each row")
     counts = target != ignore_index
-
-    def loss(x: Array) -> Any:
-        each = np.where(counts, -_log_softmax(x, 1)[np.arange(len(x)), target * counts], 0)
-        return {"none": each, "sum": each.sum(), "mean": each.sum() / counts.sum()}[reduction]
-
-    return got.formula(loss, input, through=np.abs(loss(input)) + 1, in_steps=True)
+    each = np.where(counts, -_log_softmax(input, 1)[np.arange(len(input)), target * counts], 0)
+    loss = {"none": each, "sum": each.sum(), "mean": each.sum() / counts.sum()}[reduction]
+    return got.formula(lambda: loss, through=1, in_steps=True)
 
 
 @function("sum")
