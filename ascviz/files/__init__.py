@@ -8,7 +8,7 @@ from .containers import npz_members
 from .door import content_of, holds_dump, read_any, read_matrix, read_output
 from .dumps import parse_dump, read_dump
 from .kinds import FINDING, FINDING_MEMBER, Kind, identify
-from .msprobe import MsprobeDump, Process, file_within, read_msprobe
+from .msprobe import MsprobeDump, Process, file_within, is_msprobe, read_msprobe
 from .source import MAX_BYTES, Source, uploaded
 from .tensors import load_tensor, parse_tensor, states_type, tensor_names
 from .tilings import parse_tiling, parse_tilings, read_tiling, read_tilings
@@ -27,6 +27,7 @@ __all__ = [
     "file_within",
     "holds_dump",
     "identify",
+    "is_msprobe",
     "load_tensor",
     "npz_members",
     "parse_dump",

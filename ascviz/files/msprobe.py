@@ -42,14 +42,15 @@ class MsprobeDump:
     processes: tuple[Process, ...]
 
 
-def is_msprobe(source: Source) -> bool:
-    return bool(_indexes(source))
+def is_msprobe(path: Path | Source) -> bool:
+    """Whether this is such a folder, or a dump.json. A pipe is left unread."""
+    return bool(_indexes(path.path if isinstance(path, Source) else path))
 
 
 def read_msprobe(path: str | os.PathLike[str] | Source) -> MsprobeDump:
     """List a dump's steps and ranks. `path` is the dump_path, a folder in it, or a dump.json."""
     source = Source.at(path)
-    folders = [index.parent for index in _indexes(source)]
+    folders = [index.parent for index in _indexes(source.path)]
     if not folders:
         raise FileFormatError(
             f"{source.name} is not an msprobe dump: it has no step0/rank0/{INDEX} or the like. "
@@ -72,10 +73,10 @@ def file_within(folder: Path, *names: str) -> Path | None:
         return None
 
 
-def _indexes(source: Source) -> list[Path]:
-    if source.path is None or not (source.is_folder or source.path.name == INDEX):
+def _indexes(given: Path | None) -> list[Path]:
+    if given is None or not (given.is_dir() or given.name == INDEX):
         return []
-    root = (source.path if source.is_folder else source.path.parent).resolve()
+    root = (given if given.is_dir() else given.parent).resolve()
     for depth in range(_MAX_DEPTH + 1):
         named = sorted(root.glob("*/" * depth + INDEX))
         found = [path for path in named if file_within(root, str(path)) == path]

@@ -4,7 +4,7 @@ from pathlib import PurePath
 from typing import Any
 
 from ..errors import FileFormatError
-from ..files import Source, content_of
+from ..files import Source, content_of, is_msprobe
 from ..saving import load
 from ..studies.probe import read_probe
 from ..verdicts.diagnose import holds_matmul
@@ -12,12 +12,15 @@ from .base import View, open_view, view_of
 from .diagnosis import DiagnosisView
 from .dump import DumpView
 from .explorer import explore
+from .msprobe import MsprobeView
 from .tiling import GivenTilingView
 
 
 @view_of.register
 def _(path: str | PurePath, **options: Any) -> View:
     source = Source.at(path)
+    if is_msprobe(source):
+        return open_view(MsprobeView, folder=path, **options)
     if source.is_folder and holds_matmul(path):
         return open_view(DiagnosisView, folder=path, **options)
     # Raw bytes count as a tensor, whose type the view asks for.

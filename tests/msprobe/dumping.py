@@ -27,6 +27,9 @@ class Writer:
         return self
 
     def __exit__(self, *_):
+        self.write()
+
+    def write(self):
         index = {"task": self.task, "level": "mix", "framework": "pytorch", "data": self.data}
         for name, content in (("dump", index), ("construct", self.parents), ("stack", self.stacks)):
             (self.folder / f"{name}.json").write_text(json.dumps(content, indent=1))
@@ -87,3 +90,31 @@ class Writer:
 
         torch.save(tensor.clone(), f"{path}.pt")
         return entry | {"data_name": f"{name}.pt"}
+
+
+def normal(rng, *shape, dtype=np.float16):
+    return rng.normal(size=shape).astype(dtype)
+
+
+def linear_layer(rng, kept=80):
+    """An input, a weight and the output of a kernel that sums this many of the 80 terms."""
+    x, weight = normal(rng, 24, 80), normal(rng, 40, 80)
+    return x, weight, np.float16(np.float32(x[:, :kept]) @ np.float32(weight[:, :kept]).T)
+
+
+def rms_norm(x, gain, eps, length=None):
+    wide = np.float64(x)
+    mean = (wide**2).sum(-1, keepdims=True) / (length or x.shape[-1])
+    return (wide / np.sqrt(mean + eps) * gain).astype(x.dtype)
+
+
+def two_steps(root, faulty=True):
+    """Steps 2 and 10 of two ranks, with three linears each. Three of the twelve lose a K tail."""
+    rng, faults = np.random.default_rng(0), [(2, 1, 1), (2, 0, 2), (10, 0, 0)] if faulty else []
+    for step in (2, 10):
+        for rank in range(2):
+            with Writer(root, step, rank) as dump:
+                for position in range(3):
+                    x, weight, y = linear_layer(rng, 64 if (step, rank, position) in faults else 80)
+                    dump.call("Functional.linear", y, x, weight)
+    return Path(root)

@@ -140,8 +140,13 @@ def _with_unknown_eps(
     rows = np.unravel_index(smallest, sizes.shape) if sizes.ndim else ...
     trials = {eps: judged(eps, rows) for eps in choices}
     fitting = [eps for eps, found in trials.items() if found]
-    # Under a fault, the right eps is the one with which a cause is named.
-    best = min(choices, key=lambda x: (not trials[x], trials[x].cause in ("unknown", "eps")))
+
+    def misfit(eps: float) -> tuple[bool, bool, int]:
+        """Under a fault, the right eps is one with which a cause is named, or least is wrong."""
+        trial = trials[eps]
+        return not trial, trial.cause in ("unknown", "eps"), int(trial.suspect.sum())
+
+    best = min(choices, key=misfit)
     if found := judged(best):
         got.fitting_eps += fitting
         return replace(found, detail=f"{found.detail}, with eps={best:g}, which is not recorded")
