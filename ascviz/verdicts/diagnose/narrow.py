@@ -19,6 +19,8 @@ from .setup import NarrowSum, Setup
 _ORDERS, _MANY_ORDERS = 4, 12
 # How much larger than simulated the errors may be: always, and by chance in one output.
 _LARGER, _CHANCE = 1.15, 3.0
+# The same for the worst of them.
+_WORSE = 2
 # A row, column or cell is spared if it has under a third of its due errors, and nine are due.
 _SPARED, _DUE = 1 / 3, 9
 _MOST_SPARED = 0.1
@@ -150,10 +152,7 @@ def _resembles(sample: Sample, way: NarrowSum, calm: Array) -> bool:
 
     outputs = sample.outputs(way, _ORDERS)
     seen, simulated = errors(window.actual), [errors(x) for x in outputs]
-    leeway = _LARGER + _CHANCE / math.sqrt(sample.variety(calm))
-    ratio = np.linalg.norm(seen) / max(np.linalg.norm(x) for x in simulated)
-    # An accumulator has one size of error. Atomic adds have one for each count of slices.
-    if not ratio <= leeway or (not way.atomic and ratio < 1 / leeway**2):
+    if not _is_as_large(seen[calm], np.array(simulated)[:, calm], sample.variety(calm)):
         return False
     if _even_share(sample, outputs[0]) - _even_share(sample, window.actual) > _EVEN_SHARE - 0.5:
         return False
@@ -175,6 +174,17 @@ def _resembles(sample: Sample, way: NarrowSum, calm: Array) -> bool:
         if _pattern(seen * signs) > _MORE_PATTERN * max(_pattern(x * signs) for x in simulated):
             return False
     return True
+
+
+def _is_as_large(seen: Array, simulated: Array, variety: int) -> bool:
+    """Whether errors match some order's in all, at worst and as a rule, as one stray's do not."""
+    seen, simulated = np.abs(seen), np.abs(simulated)
+    leeway = _LARGER + _CHANCE / math.sqrt(variety)
+    return bool(
+        np.linalg.norm(seen) <= leeway * np.linalg.norm(simulated, axis=1).max()
+        and seen.max() <= _WORSE * simulated.max()
+        and np.quantile(seen, 0.75) * leeway**2 >= np.quantile(simulated, 0.75, axis=1).min()
+    )
 
 
 def _even_share(sample: Sample, outputs: Array) -> float:
