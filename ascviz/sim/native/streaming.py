@@ -6,9 +6,11 @@ passes, and the sums are kept only for the tiles that then prove exact.
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import reduce
 from typing import NamedTuple
 
 from ...hardware import FORMATS
+from ..arithmetic import MAX_GROUP
 from .compiler import DOUBLES
 from .exact import span_of_sums
 from .packing import decoded
@@ -26,7 +28,7 @@ _CODES_IN_CACHE_LINE = 32
 # The columns that are summed together: one vector of 32-bit words, each a pair of codes.
 _CELL = 2 * DOUBLES
 _CELLS_IN_PANEL = TILE_VECTORS // 2
-_MOST_STEPS = 256
+_MOST_UNROLLED_ROWS = 2
 
 
 class Streaming(NamedTuple):
@@ -57,43 +59,61 @@ def stream(mode: Mode, encoding: str, k_is_inner: bool, height: int, words: Valu
     a, a_notes = Layout("float64", "ranges").tensors(at.a, at.a_notes, at.depth, 1)
     b, ks = Tensor.at(at.b, I16, at.b_pitch), Tensor.at(at.ks, I64)
     sums, pending = Tensor.at(at.sums, F32, at.pitch), Tensor.at(at.pending, I8, at.tiles)
-    rows, cells = [at.tile * TILE_ROWS + r for r in range(height)], at.panels * _CELLS_IN_PANEL
+    top, cells = at.tile * TILE_ROWS, at.panels * _CELLS_IN_PANEL
     drafts = Tensor.scratch(words, F32, MOST_COLS // _CELL, height, _CELL)
     gauge = _Gauge(encoding, a_notes, at.tile, at.depth)
 
     with loop(cells) as cell:
         gauge.clear(cell)
-        for r, row in enumerate(rows):
-            drafts.store(sums.load(row, cell * _CELL, lanes=_CELL), cell, r, 0)
+        with loop(words.like(height)) as r:
+            drafts.store(sums.load(top + r, cell * _CELL, lanes=_CELL), cell, r, 0)
 
     with _in_memory_order(cells, at.depth, k_is_inner) as (cell, first):
-        pairs = (_pairs_along if k_is_inner else _pairs_down)(b, cell * _CELL, ks.load(first))
-        # The sums are exact in any order, and a lone row needs two chains to hide their latency.
-        chains = 2 if height <= 2 else 1
-        totals: dict[tuple[int, int], Value] = {}
-        for pair, (codes, *halves) in enumerate(pairs):
-            gauge.take(cell, first + 2 * pair, codes)
-            for step, half in enumerate(halves, 2 * pair):
-                column = decoded(half, encoding).to(F64)
-                for r, row in enumerate(rows):
-                    factor, total = a.load(row, first + step, 0), totals.get((r, step % chains))
-                    totals[r, step % chains] = (
-                        column * factor if total is None else column.call("fmuladd", factor, total)
-                    )
-        for r in range(height):
-            start = drafts.load(cell, r, 0, lanes=_CELL).to(F64)
-            total = sum((totals[r, chain] for chain in range(1, chains)), totals[r, 0]) + start
+        read_pairs = _pairs_along if k_is_inner else _pairs_down
+        pairs = list(read_pairs(b, cell * _CELL, ks.load(first)))
+        gauge.take(cell, first, pairs)
+        # The sums are exact in any order, so the accumulator may come last.
+        factors = a.shifted(top * a.shape[1] + first)
+        for r, products in enumerate(_sums_of_products(factors, pairs, encoding, height)):
+            total = products + drafts.load(cell, r, 0, lanes=_CELL).to(F64)
             drafts.store(rounding(total).to(F32), cell, r, 0)
 
     with loop(at.panels) as panel:
         inside = [panel * _CELLS_IN_PANEL + c for c in range(_CELLS_IN_PANEL)]
-        starts = [sums.load(row, cell * _CELL, lanes=_CELL) for row in rows for cell in inside]
+        starts = [sums.load(top + r, c * _CELL, lanes=_CELL) for r in range(height) for c in inside]
         peak, quantum = span_of_sums(rounding, starts, *gauge.span(inside))
         with when(peak < quantum * 2.0**53):
             pending.store(panel.like(0).to(I8), panel, at.tile)
-            for cell in inside:
-                for r, row in enumerate(rows):
-                    sums.store(drafts.load(cell, r, 0, lanes=_CELL), row, cell * _CELL)
+            with loop(words.like(height)) as r:
+                for cell in inside:
+                    sums.store(drafts.load(cell, r, 0, lanes=_CELL), top + r, cell * _CELL)
+
+
+def _sums_of_products(a: Tensor, pairs: list[Value], encoding: str, height: int) -> list[Value]:
+    """One group's products, for each row. Its even and odd steps are the halves of `pairs`."""
+    index = a.shape[1]
+    # With few rows, each needs two chains of adds to hide their latency.
+    chains = 2 if height <= _MOST_UNROLLED_ROWS else 1
+    nothing = -index.like(0).to(F64).spread(_CELL)
+    totals = [[Variable(nothing) for _ in range(chains)] for _ in range(height)]
+
+    def add(step: Value, pair: Value) -> None:
+        for half in (0, 1):
+            column = decoded((pair >> 16 * half).to(I16), encoding).to(F64)
+            for row, own in enumerate(totals):
+                total = own[half % chains]
+                total.set(column.call("fmuladd", a.load(row, step + half, 0), total.get()))
+
+    if height <= _MOST_UNROLLED_ROWS:
+        for number, pair in enumerate(pairs):
+            add(index.like(2 * number), pair)
+    else:
+        kept = Tensor.scratch(index, I32, len(pairs), _CELL)
+        for number, pair in enumerate(pairs):
+            kept.store(pair, number, 0)
+        with loop(index.like(len(pairs))) as turn:
+            add(turn * 2, kept.load(turn, 0, lanes=_CELL))
+    return [reduce(Value.__add__, (total.get() for total in own)) for own in totals]
 
 
 @contextmanager
@@ -107,18 +127,18 @@ def _in_memory_order(cells: Value, depth: Value, k_is_inner: bool) -> Iterator[t
             yield cell, first
 
 
-def _pairs_down(b: Tensor, col: Value, k: Value) -> Iterator[tuple[Value, Value, Value]]:
-    """For each two steps of a group in B[k, column]: their codes as words, and those of each."""
+def _pairs_down(b: Tensor, col: Value, k: Value) -> Iterator[Value]:
+    """For each two steps of a group in B[k, column]: their codes as the halves of words."""
     # The cells that share a cache line take turns to fetch the next group's.
     sharing = _CODES_IN_CACHE_LINE // _CELL
     for step in range(0, GROUP, sharing):
         b.prefetch(k + GROUP + step + (col // _CELL & sharing - 1), col, cache=2)
     for step in range(0, GROUP, 2):
         even, odd = (b.load(k + step + half, col, lanes=_CELL) for half in (0, 1))
-        yield (even.to(I32) & 0xFFFF) | (odd.to(I32) << 16), even, odd
+        yield (even.to(I32) & 0xFFFF) | (odd.to(I32) << 16)
 
 
-def _pairs_along(b: Tensor, col: Value, k: Value) -> Iterator[tuple[Value, Value, Value]]:
+def _pairs_along(b: Tensor, col: Value, k: Value) -> Iterator[Value]:
     """The same from B[column, k]. Every CPU can transpose 4 x 4 words within 128 bits."""
 
     def mixed(x: Value, y: Value, order: list[int]) -> Value:
@@ -136,8 +156,7 @@ def _pairs_along(b: Tensor, col: Value, k: Value) -> Iterator[tuple[Value, Value
         for interleaving in ([0, 4, 1, 5], [2, 6, 3, 7]):
             near, far = mixed(w, x, interleaving), mixed(y, z, interleaving)
             for order in ([0, 1, 4, 5], [2, 3, 6, 7]):
-                codes = mixed(near, far, order)
-                yield codes, codes.to(I16), (codes >> 16).to(I16)
+                yield mixed(near, far, order)
 
 
 class _Gauge:
@@ -163,7 +182,7 @@ class _Gauge:
             least.set(least.get().at_most(a_exponents(k)))
         self._a_total, self._a_least = total.get().total(), least.get().reduce("smin")
         # How far each step's quantum in A is above the least, in the place of a code's exponent.
-        self._rises = Tensor.scratch(tile, I16, _MOST_STEPS)
+        self._rises = Tensor.scratch(tile, I16, MAX_GROUP)
         with loop(depth, step=DOUBLES) as k:
             rise = (a_exponents(k) - self._a_least).at_most(0xFFFF >> self._shift)
             self._rises.store((rise << self._shift).to(I16), k)
@@ -172,12 +191,15 @@ class _Gauge:
         for which, value in enumerate((0, -1)):
             self._extremes.store(cell.like(value).to(I16).spread(2 * _CELL), cell, which, 0)
 
-    def take(self, cell: Value, step: Value, words: Value) -> None:
-        doubled = words.view(I16) << 1
-        rises = self._rises.load(step, lanes=2).view(I32).lane(0).spread(_CELL).view(I16)
+    def take(self, cell: Value, first: Value, pairs: list[Value]) -> None:
         most, least = self._of(cell)
-        self._extremes.store(most.call("umax", doubled), cell, 0, 0)
-        self._extremes.store(least.call("umin", (doubled - 1).call("uadd.sat", rises)), cell, 1, 0)
+        for number, pair in enumerate(pairs):
+            rises = self._rises.load(first + 2 * number, lanes=2).view(I32).lane(0)
+            doubled = pair.view(I16) << 1
+            raised = (doubled - 1).call("uadd.sat", rises.spread(_CELL).view(I16))
+            most, least = most.call("umax", doubled), least.call("umin", raised)
+        for which, value in enumerate((most, least)):
+            self._extremes.store(value, cell, which, 0)
 
     def span(self, cells: list[Value]) -> tuple[Value, Value]:
         """A bound on the sum of the products' sizes, and a number that divides each product.

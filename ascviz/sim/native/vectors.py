@@ -264,8 +264,10 @@ class Tensor:
 
     @classmethod
     def scratch(cls, index: Value, element: Any, *shape: int) -> "Tensor":
-        """An array on the stack. `index` is any value of the type that will index it."""
-        data = cgutils.alloca_once(index.builder, ir.ArrayType(element, math.prod(shape)))
+        """An uninitialised array on the stack. `index` is any value of its indices' type."""
+        # Numba's own helper would zero it, which is slow to compile and to run.
+        with index.builder.goto_entry_block():
+            data = index.builder.alloca(ir.ArrayType(element, math.prod(shape)))
         data.align = 64
         start = index.builder.bitcast(data, element.as_pointer())
         return cls(start, element, tuple(map(index.like, shape)))
