@@ -1,4 +1,5 @@
 from .drift import ModelConsistency as ModelConsistency
+from .drift import ModelStudy as ModelStudy
 from .drift import ModelVariance as ModelVariance
 from .drift.studies import batch_consistency as batch_consistency
 from .drift.studies import variance as variance
@@ -7,4 +8,5 @@ from .msprobe import MsprobeComparison as MsprobeComparison
 from .msprobe import MsprobeDiagnosis as MsprobeDiagnosis
 from .msprobe import diagnose as diagnose
 from .report import Simulation as Simulation
+from .settings import WHAT_IF as WHAT_IF
 from .simulation import simulate as simulate

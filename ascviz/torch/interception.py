@@ -103,14 +103,13 @@ class _Dispatcher(TorchDispatchMode):  # type: ignore[misc]
 
     def _in_parts(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         """Run an operator that is written with others, such as einsum or lstm, and catch those."""
-        # oneDNN would take a whole recurrent layer.
-        had_mkldnn = torch._C._get_mkldnn_enabled()
-        torch._C._set_mkldnn_enabled(had_mkldnn and func.overloadpacket is not torch.ops.aten.lstm)
-        try:
-            with self:
-                return func.decompose(*args, **kwargs)
-        finally:
-            torch._C._set_mkldnn_enabled(had_mkldnn)
+        with ExitStack() as undo:
+            if func.overloadpacket is torch.ops.aten.lstm:
+                # oneDNN would take the whole layer.
+                undo.callback(torch._C._set_mkldnn_enabled, torch._C._get_mkldnn_enabled())
+                torch._C._set_mkldnn_enabled(False)
+            undo.enter_context(self)
+            return func.decompose(*args, **kwargs)
 
 
 class _Shortcuts(TorchFunctionMode):  # type: ignore[misc]

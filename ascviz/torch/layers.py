@@ -23,6 +23,7 @@ from ..schedule import Determinism, cut
 from ..sim import Kernel, nearest_kernel
 from ..studies.sweep import quantize_side
 from .formats import LayerFormat
+from .settings import WHAT_IF
 
 # Quantising works in float64, so a weight goes through it in pieces that stay in the cache.
 _PIECE_ELEMENTS = 2**17
@@ -74,7 +75,7 @@ class Layer:
             return kernel
         if (chip := format.chip_for(kernel.target)) != kernel.target:
             lacks = "half accumulator" if format.chip else f"{format} matmul"
-            self._notes.append(f"What-if: {kernel.target} has no {lacks}, so {chip}'s is used.")
+            self._notes.append(f"{WHAT_IF}: {kernel.target} has no {lacks}, so {chip}'s is used.")
             kernel = replace(kernel, chip=chip, tiling=None)
         return replace(kernel, hf32=kernel.hf32 or True) if format.name == "hf32" else kernel
 

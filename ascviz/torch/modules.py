@@ -28,6 +28,7 @@ class Modules:
     Attributes:
         containers: The names of those that have no weight of their own.
         is_elsewhere: Whether some other model is running, and not as a part of this one.
+        first_arguments: Those of the model's first call, if they can serve again.
     """
 
     def __init__(self, model: nn.Module) -> None:
@@ -44,7 +45,8 @@ class Modules:
                     self.containers.discard(name)
         self._extents = sorted(self._owners)
         self._stack: list[str | None] = []
-        self.is_elsewhere = False
+        self.is_elsewhere, self._was_called = False, False
+        self.first_arguments: tuple[tuple[Any, ...], dict[str, Any]] | None = None
 
     @property
     def current(self) -> str:
@@ -96,12 +98,16 @@ class Modules:
             stack.append(name)
             self.is_elsewhere = name is None
 
-        def leave(module: nn.Module, args: tuple[Any, ...], output: Any) -> None:
+        def leave(module: nn.Module, args: tuple[Any, ...], *rest: Any) -> None:
+            # After an exception, PyTorch leaves the keywords out.
+            output = rest[-1]
             if stack and getattr(_this_thread, "modules", None) is self:
                 name = stack.pop()
                 self.is_elsewhere = bool(stack) and stack[-1] is None
                 if on_output and output is not None and name is not None and id(module) in names:
                     on_output(name, output)
+                if module is self.model and not self._was_called and len(rest) == 2:
+                    self._was_called, self.first_arguments = True, _without_cache(args, rest[0])
 
         with ExitStack() as undo:
             undo.callback(vars(_this_thread).clear)
@@ -112,8 +118,23 @@ class Modules:
                     undo.callback(setattr, module, "training", True)
                     module.training = False
             undo.enter_context(register_module_forward_pre_hook(enter))
-            undo.enter_context(register_module_forward_hook(leave, always_call=True))
+            hook = register_module_forward_hook(leave, with_kwargs=True, always_call=True)
+            undo.enter_context(hook)
+            # PyTorch forgets to, and torch.compile would then warn of a hook.
+            undo.callback(nn.modules.module._global_forward_hooks_with_kwargs.pop, hook.id, None)
             yield
+
+
+def _without_cache(
+    args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> tuple[tuple[Any, ...], dict[str, Any]] | None:
+    """A finished call's arguments. A KV cache has grown, and can go only if it began empty."""
+    caches = {name: x for name, x in kwargs.items() if hasattr(x, "get_seq_length")}
+    plain = {name: x for name, x in kwargs.items() if name not in caches}
+    tensors = [x for x in (*args, *plain.values()) if isinstance(x, Tensor) and x.ndim > 1]
+    if any(cache.get_seq_length() != x.shape[1] for cache in caches.values() for x in tensors):
+        return None
+    return args, plain
 
 
 def check_model(model: object) -> None:

@@ -1,13 +1,15 @@
 """What a simulated run of a model did."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ..ops import Context, Operation
+from ..errors import AscvizError
+from ..ops import Context, Operation, OperatorStudy
 from ..result import Result
 from ..wording import counted, first_few
-from .settings import Settings
+from .settings import WHAT_IF, Settings
 
 
 class Call(NamedTuple):
@@ -43,6 +45,19 @@ class Simulation(Result):
     host: Counter[str] = field(default_factory=Counter)
     formats: dict[str, str | None] = field(default_factory=dict)
     changes: dict[str, dict[str, None]] = field(default_factory=dict)
+    _open: Callable[[str, str], OperatorStudy] | None = None
+
+    def study(self, layer: str, operator: str | None = None) -> OperatorStudy:
+        """Several runs of a module's first call, or its first of this operator.
+
+        It makes the block's first forward pass again, up to that call.
+        """
+        own = [name for module, name in self.calls if module == layer and operator in (None, name)]
+        if not own or self._open is None:
+            raise AscvizError(
+                f"No {operator or 'call'} was simulated in {layer!r:.60}. See .calls."
+            )
+        return self._open(layer, own[0])
 
     @property
     def seed(self) -> int:
@@ -68,7 +83,7 @@ class Simulation(Result):
         notes = []
         if not self.settings.is_builtin:
             notes.append(
-                f"What-if: the matmuls use {self.settings.kernel!r}, not the vendor's built-in "
+                f"{WHAT_IF}: the matmuls use {self.settings.kernel!r}, not the vendor's built-in "
                 "choice."
             )
         if self.settings.ranks > 1:

@@ -12,6 +12,8 @@ from ..schedule import Determinism, check_level, choose_seed
 from ..sim import Kernel, check_kernel
 from .formats import LayerFormat, check_formats
 
+#: Marks a note on something that no published kernel does.
+WHAT_IF = "What-if"
 _MAX_PATTERNS = 100_000
 
 

@@ -1,14 +1,13 @@
 """`av.torch.simulate`."""
 
-import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 
 import torch
 
-from ..errors import AscvizWarning
 from ..hardware import ChipLike
-from ..wording import first_few
+from .drift.opening import open_first_call
 from .interception import intercepted
 from .report import Simulation
 from .settings import Settings
@@ -62,19 +61,8 @@ def simulate(
         attention=attention,
     )
     simulator = Simulator(model, settings)
-    with intercepted(simulator):
-        yield simulator.report
-    warn_if_unused(simulator)
-
-
-def warn_if_unused(simulator: Simulator) -> None:
-    """Say so if a run has simulated nothing, or has not used a format that was asked for."""
     report = simulator.report
-    if report.calls and (idle := simulator.idle_patterns()):
-        _warn(f"formats= did nothing for {first_few(idle)}: no such module multiplied by a weight.")
-    elif not report.calls:
-        _warn("Nothing was simulated: the model ran no matmul, attention, norm, softmax or sum.")
-
-
-def _warn(text: str) -> None:
-    warnings.warn(text, AscvizWarning, stacklevel=5)
+    report._open = partial(open_first_call, simulator.modules, settings)
+    with intercepted(simulator):
+        yield report
+    simulator.warn_if_unused()

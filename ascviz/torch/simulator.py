@@ -4,6 +4,7 @@ A method that is named after an operator has its arguments, and gives None to le
 """
 
 import math
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -13,9 +14,11 @@ import torch
 from torch import Tensor
 
 from .. import ops
+from ..errors import AscvizWarning
 from ..hardware import FORMATS, Array, as_array, cast, get_format, to_tensor
 from ..schedule import share
 from ..sim import Kernel
+from ..wording import first_few
 from .formats import Patterns
 from .layers import Layer, fitted_kernel, lacking
 from .modules import Modules
@@ -29,14 +32,12 @@ SIMULATED = (
     *("sum", "mean"),
 )
 # The layers that tensor parallelism cuts along K: the last of attention, and of the MLP.
-_ROW_PARALLEL = tuple(
-    f"*{name}"
-    for name in (
-        *("o_proj", "out_proj", "c_proj", "attn.proj", "attention.dense", "attn.dense", "out_lin"),
-        *("Attention.o", ".wo", "down_proj", ".w2", "fc2", "fc_out", "linear2", "lin2"),
-        *("output.dense", "dense_4h_to_h"),
-    )
+_LAST_LAYERS = (
+    *("o_proj", "out_proj", "c_proj", "attn.proj", "*attention.dense", "*attn.dense", "out_lin"),
+    *("*Attention.o", "wo", "down_proj", "w2", "fc2", "fc_out", "linear2", "lin2"),
+    *("output[._]dense", "dense_4h_to_h"),
 )
+_ROW_PARALLEL = (*_LAST_LAYERS, *(f"*.{name}" for name in _LAST_LAYERS))
 
 Dims = int | Sequence[int] | None
 
@@ -63,7 +64,7 @@ class Simulator(Products):
             self._sharded.check("row_parallel", names)
         elif settings.ranks > 1 and not any(map(self._sharded.best, names)):
             self._sharded = Patterns(["*"], ())
-        self._weights: dict[tuple[Any, ...], tuple[int, _Weight]] = {}
+        self._weights: dict[tuple[Any, ...], tuple[int, _Weight, Tensor]] = {}
         given = settings.kernel
         self._vector_kernel = Kernel(
             given.chip,
@@ -79,10 +80,19 @@ class Simulator(Products):
         self.report = Simulation(type(self.modules.model).__name__, settings)
         self._settings, self._watch, self.call_count = settings, watch, 0
 
-    def idle_patterns(self) -> list[str]:
-        """The keys of `formats=` that have met no layer."""
+    def warn_if_unused(self) -> None:
+        """Say so if the run has simulated nothing, or has not used a format that was asked for."""
         met = {x for name in self.report.formats for x in self._formats.matching(name)}
-        return [pattern for pattern in self._settings.formats if pattern not in met]
+        idle = [pattern for pattern in self._settings.formats if pattern not in met]
+        if not self.report.calls:
+            text = (
+                "Nothing was simulated: the model ran no matmul, attention, norm, softmax or sum."
+            )
+        elif idle:
+            text = f"formats= did nothing for {first_few(idle)}, where no weight was multiplied."
+        else:
+            return
+        warnings.warn(text, AscvizWarning, stacklevel=4)
 
     def layer(self, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         name, shards, number = self._prepared(weight)
@@ -273,7 +283,8 @@ class Simulator(Products):
         # The memory of a weight that is made on the fly goes to something else afterwards.
         if not self.modules.owners(weight):
             return _Weight(name, shards, 0)
-        self._weights[key] = version, _Weight(name, shards, len(self._weights) + 1)
+        # Holding the tensor keeps its address from going to another.
+        self._weights[key] = version, _Weight(name, shards, len(self._weights) + 1), weight.data
         return self._weights[key][1]
 
     def _is_sharded(self, name: str, weight: Tensor) -> bool:

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import ascviz as av
+from ascviz.plots import picture
 
 torch = pytest.importorskip("torch")
 nn, F = torch.nn, torch.nn.functional
@@ -182,3 +183,49 @@ def test_a_result_keeps_no_activations():
 def test_bad_arguments_are_named(call, message):
     with pytest.raises(av.AscvizError, match=message):
         call(Words())
+
+
+def test_the_picture_shows_each_module_and_token():
+    study = variance(Words(), prompt(), runs=3, tokens=2, kernel=SPLIT)
+    drawn = picture(study, case=2)
+    assert drawn.banner.label == "Bits differ:"
+    assert "what-if" in drawn.banner.findings
+    np.testing.assert_array_equal(drawn.panels[0].layers[0].values, np.nan_to_num(study.errors[2]))
+    ring = drawn.panels[0].layers[-1]
+    assert study.layers[int(ring.y[0])] == study.first
+    assert picture(variance(Words(), prompt(), runs=2)).banner.label == "Same bits:"
+
+
+def test_overflow_in_one_run_only_is_drawn():
+    class Flaky(nn.Linear):
+        scales = iter([1.0, np.inf] * 20)
+
+        def forward(self, x):
+            return super().forward(x) * next(self.scales)
+
+    study = variance(Flaky(4, 4), torch.ones(3, 4), runs=2)
+    assert study.growth == {"": np.inf}
+    assert av.figure(study).to_bytes("png")
+
+
+def test_a_simulation_opens_the_calls_of_its_first_pass():
+    model, ids = Words(), prompt()
+    with av.torch.simulate(model, formats={"head": "int8"}) as run:
+        logits = model(ids)
+        model(prompt())
+    study = run.study("head")
+    assert np.array_equal(np.float32(study.low), logits[0].float())
+    assert picture(run).panels[0].layers[0].values.shape == (9, 4)
+    with pytest.raises(av.AscvizError, match="No call was simulated"):
+        run.study("embed")
+
+
+def test_results_are_saved(tmp_path):
+    model, ids = Words(), prompt()
+    with av.torch.simulate(model, formats="int8") as run:
+        model(ids)
+    study = batch_consistency(model, ids, sizes=[1, 4], ranks=4)
+    for name, result in (("run.npz", run), ("study.npz", study)):
+        result.save(tmp_path / name)
+        assert av.load(tmp_path / name).summary == result.summary
+    assert av.load(tmp_path / "study.npz").first == study.first

@@ -77,6 +77,9 @@ class Baseline:
             # Flat rows may be an expert's, which follow the routing and not the tokens.
             kept = self._outputs.items()
             self._outputs = {at: x for at, x in kept if x[0].ndim > 2 or not at.layer}
+            ids = runner.plan.inputs.tensors[0]
+            if ids.ndim == 2 and not ids.is_floating_point():
+                lengths = Counter([ids.shape[not runner.plan.batch_axis]])
             self.prompt = int(max(lengths, key=lambda length: (lengths[length], length)))
         else:
             final = np.atleast_1d(self._outputs[Place("", 0, 0)][0])

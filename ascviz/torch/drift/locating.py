@@ -5,7 +5,7 @@ batch, or routes tokens to experts.
 """
 
 from collections import defaultdict, deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from copy import deepcopy
 from typing import Any, NamedTuple
 
@@ -78,7 +78,7 @@ def find_origin(runner: Runner, other: Trial, calls: int, step: int) -> Origin |
     if not found:
         return None
     [(old, call, row, col)] = found
-    before = capture(runner, first, old.number)
+    before = capture(runner, first, lambda x: x.context.call == old.number)
     if before is None:
         return None
     one = Case(first.label, before.operation, before.context, old.row, col)
@@ -90,12 +90,12 @@ def find_origin(runner: Runner, other: Trial, calls: int, step: int) -> Origin |
     return Origin(call.layer, call.operation.name, step, places, contrast(one, two))
 
 
-def capture(runner: Runner, trial: Trial, number: int) -> Call | None:
-    """A copy of one call of a run."""
+def capture(runner: Runner, trial: Trial, is_wanted: Callable[[Call], bool]) -> Call | None:
+    """A copy of the first such call of a run."""
     kept = []
 
     def keep(call: Call, out: Array) -> None:
-        if call.context.call == number:
+        if is_wanted(call):
             kept.append(deepcopy(call))
             raise Enough
 

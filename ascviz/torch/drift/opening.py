@@ -8,9 +8,12 @@ from ...errors import AscvizError
 from ...hardware import Array
 from ...ops import OperatorStudy
 from ...ops.studies import across_calls, across_runs
-from ..report import Call
+from ..inputs import Inputs
+from ..modules import Modules
+from ..report import Call, shown
+from ..settings import Settings
 from .locating import Origin, capture
-from .running import Plan, Runner, Trial
+from .running import USUAL_RUNS, Plan, Runner, Trial
 
 
 class Opener(NamedTuple):
@@ -49,7 +52,24 @@ class Opener(NamedTuple):
         return across_runs(call.operation, context, len(plan.trials))
 
 
+def open_first_call(
+    modules: Modules, settings: Settings, layer: str, operator: str
+) -> OperatorStudy:
+    """Several runs of one operator of a simulated model's first forward pass."""
+    if modules.first_arguments is None:
+        raise AscvizError(
+            "To open a call, the block must begin by calling the model itself, with no filled KV "
+            "cache."
+        )
+    trial = Trial("", settings.seed)
+    runner = Runner(Plan(modules.model, Inputs(*modules.first_arguments), settings, (trial,), 0, 0))
+    call = capture(runner, trial, lambda x: (x.layer, x.operation.name) == (layer, operator))
+    if call is None:
+        raise AscvizError(f"The first forward pass has no {operator} in {shown(layer)}.")
+    return across_runs(call.operation, call.context, USUAL_RUNS)
+
+
 def _captured(runner: Runner, trial: Trial, number: int) -> Call:
-    if number < 0 or (call := capture(runner, trial, number)) is None:
+    if number < 0 or (call := capture(runner, trial, lambda x: x.context.call == number)) is None:
         raise AscvizError("Nothing was simulated before this module's output. Pick a later one.")
     return call

@@ -17,6 +17,7 @@ from ..report import Call
 from ..settings import Settings
 from ..simulator import Simulator
 
+USUAL_RUNS = 8
 USUAL_TOKENS = 16
 MAX_TOKENS = 2**16
 

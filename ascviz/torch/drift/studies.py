@@ -16,12 +16,11 @@ from ...schedule import Determinism, run_seeds
 from ..inputs import Inputs
 from ..modules import check_model
 from ..settings import Settings
-from ..simulation import warn_if_unused
 from .comparing import Baseline, Difference
 from .locating import Origin, find_origin
 from .opening import Opener
 from .result import ModelConsistency, ModelVariance
-from .running import Plan, Runner, Trial, tokens_to_generate
+from .running import USUAL_RUNS, Plan, Runner, Trial, tokens_to_generate
 
 MAX_CASES = 1024
 MAX_BATCH = 2**16
@@ -36,7 +35,7 @@ _ON_THE_HOST = (
 def variance(
     model: torch.nn.Module,
     *inputs: Any,
-    runs: int = 8,
+    runs: int = USUAL_RUNS,
     tokens: int | None = None,
     tokenizer: Any = None,
     batch_axis: int = 0,
@@ -102,7 +101,7 @@ def _findings(plan: Plan, tokenizer: Any) -> dict[str, Any]:
         raise AscvizError(Argument("tokenizer"), " must have a method decode(ids).")
     runner = Runner(plan)
     base = Baseline(runner)
-    warn_if_unused(runner.simulator)
+    runner.simulator.warn_if_unused()
     others, notes = [], dict.fromkeys(base.report.notes)
     for trial in track(plan.trials[1:], "Comparing"):
         others.append(base.against(trial))
