@@ -19,6 +19,7 @@ from ..hardware.arrays import to_float64, value_table
 from .adding import rounded
 from .arithmetic import Adder
 from .native.packing import DECODABLE
+from .scaling import scaled_values
 
 _NO_TABLE = np.zeros(0, np.float32)
 
@@ -41,8 +42,7 @@ class Operand:
         """Take in A (`k_axis` 1) or B (0), after any batch axes. `narrowing` rounds to HF32."""
         format, table, encoding = format_of(matrix), _NO_TABLE, None
         if isinstance(matrix, MXArray):
-            elements = _table(get_format(matrix.elements.dtype), adder)[bits_of(matrix.elements)]
-            lines = elements * matrix.element_scales
+            lines = scaled_values(matrix, _table(get_format(matrix.elements.dtype), adder))
             lines = np.nan_to_num(lines) if adder.saturate else lines
             # Scaling leaves no element subnormal.
             format = replace(format, min_exponent=-1022)

@@ -79,3 +79,13 @@ def test_weights_that_change_between_calls_are_read_again():
     assert (av.matmul(a, b) == 64).all()
     b[5] = 2
     assert (av.matmul(a, b) == 65).all()
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("scales", [(100, 150), (0, 256)], ids=["in float32", "beyond it"])
+def test_mx_operands_keep_every_value(rng, scales, layout):
+    for axis, shape in [(1, (5, 3)), (0, (3, 5))]:
+        codes = hard_matrix(rng, (5, 70) if axis else (70, 5), "e5m2", "bits")
+        matrix = av.MXArray(layout(codes), rng.integers(*scales, shape).astype(np.uint8), axis)
+        values = Operand.of(matrix, axis, CUBE, None).values()
+        np.testing.assert_array_equal(values if axis else values.T, np.asarray(matrix))
