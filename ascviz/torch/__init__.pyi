@@ -8,5 +8,8 @@ from .msprobe import MsprobeComparison as MsprobeComparison
 from .msprobe import MsprobeDiagnosis as MsprobeDiagnosis
 from .msprobe import diagnose as diagnose
 from .report import Simulation as Simulation
+from .scanning import Plan as Plan
+from .scanning import Scan as Scan
+from .scanning.study import scan as scan
 from .settings import WHAT_IF as WHAT_IF
 from .simulation import simulate as simulate

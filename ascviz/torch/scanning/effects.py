@@ -1,0 +1,154 @@
+"""How far a model's output has moved: by KL and top-1 as logits, and by cosine as embeddings."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from ...errors import AscvizError
+from ...hardware import Array
+
+KINDS = ("logits", "embeddings")
+# Only the leading logits can overtake the first under noise that is small enough to matter.
+_RIVALS = 16
+_NOISE_SIZES = np.geomspace(1e-6, 1e2, 49)
+_NOISE_DRAWS = 2**14
+
+
+class Effect(NamedTuple):
+    """Means over the output's tokens. What does not apply to this kind of output is NaN.
+
+    Attributes:
+        kl: KL(original || changed) of the softmax, in nats. Infinite if the output overflowed.
+        top1: The share of tokens whose largest logit stays the largest.
+        cosine: The cosine between the original and the changed embedding.
+    """
+
+    kl: float = math.nan
+    top1: float = math.nan
+    cosine: float = math.nan
+
+    def loss(self, kind: str) -> float:
+        """What grows as the square of a small error, and so adds up over layers."""
+        return self.kl if kind == "logits" else 1 - self.cosine
+
+    def __str__(self) -> str:
+        said = []
+        if not math.isnan(self.kl):
+            said.append(f"KL {self.kl:.2g}, top-1 kept for {self.top1:.1%}")
+        if not math.isnan(self.cosine):
+            said.append(f"cosine {cosine_text(self.cosine)}")
+        return ", ".join(said) or "not measured"
+
+
+def cosine_text(cosine: float) -> str:
+    """With two digits after the nines."""
+    nines = int(-math.log10(1 - cosine)) if 0 < cosine < 1 else 0
+    return f"{cosine:.{min(nines, 10) + 2}f}"
+
+
+@dataclass(frozen=True, eq=False)
+class Reference:
+    """The unchanged model's output.
+
+    Attributes:
+        values: [token, value], without padding.
+        counted: For each place in the output's leading axes, whether it is in `values`.
+        kinds: What the values may be, of `KINDS`.
+    """
+
+    values: Array
+    counted: Array
+    kinds: tuple[str, ...]
+
+    @classmethod
+    def of(cls, output: Array, counted: Array, kinds: tuple[str, ...]) -> "Reference":
+        values = output[counted]
+        if values.shape[1] < 2 or not len(values):
+            raise AscvizError(
+                f"The output is {output.shape}, with {len(values):,} unmasked rows. KL and cosine "
+                "need rows of two or more values, along the last axis. Choose others with output=."
+            )
+        # A logit of -inf only rules its token out.
+        checked = values if "embeddings" in kinds else values.max(1)
+        if not np.isfinite(checked).all():
+            raise AscvizError(
+                "The model's output has inf or NaN before any layer is changed, so no effect on it "
+                "can be measured. Check the inputs, or load the model in a wider type."
+            )
+        return cls(values, counted, kinds)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Reference, (self.values, self.counted, self.kinds)
+
+    def effect(self, output: Array) -> Effect:
+        """Of another run's output. A token that has overflowed keeps nothing."""
+        values, effect = output[self.counted].astype(np.float64), Effect()
+        with np.errstate(all="ignore"):
+            if "embeddings" in self.kinds:
+                cosines = np.einsum("tv,tv->t", _unit(values), self._directions)
+                cosines[(values == self.values).all(1)] = 1
+                effect = Effect(cosine=float(np.nan_to_num(cosines).clip(-1, 1).mean()))
+            if "logits" in self.kinds:
+                is_kept = (values.argmax(1) == self.values.argmax(1)) & np.isfinite(values.max(1))
+                gaps = np.where(self._chances > 0, self._logs - _log_softmax(values), 0)
+                kl = float(np.einsum("tv,tv->t", self._chances, gaps).mean())
+                kl = math.inf if math.isnan(kl) else max(kl, 0.0)
+                effect = effect._replace(kl=kl, top1=float(is_kept.mean()))
+        return effect
+
+    def probe(self, kind: str, random: np.random.Generator) -> Array:
+        """A random v, shaped as the output, for which (v . d)^2 averages to a small d's loss.
+
+        Its covariance is half the loss's Hessian: the softmax's Fisher matrix for KL, and for the
+        cosine a projection across the embedding.
+        """
+        signs = random.integers(0, 2, self.values.shape, np.int8) * np.int8(2) - np.int8(1)
+        if kind == "logits":
+            along, scale = self._roots, self._roots
+        else:
+            lengths = np.linalg.norm(self.values, axis=1, keepdims=True)
+            along, scale = self._directions, 1 / np.where(lengths > 0, lengths, np.inf)
+        across = signs - along * np.einsum("tv,tv->t", along, signs)[:, None]
+        probe = np.zeros((*self.counted.shape, self.values.shape[1]), np.float32)
+        probe[self.counted] = across * scale / math.sqrt(2 * len(signs))
+        return probe
+
+    def flip_curve(self) -> tuple[Array, Array]:
+        """Rising KLs, and the share of top-1 tokens that even noise of each KL would change."""
+        count = min(_RIVALS, self.values.shape[1])
+        leading = -np.sort(np.partition(-self.values, count - 1)[:, :count]).astype(np.float64)
+        leading = np.tile(leading, (max(_NOISE_DRAWS // len(leading), 1), 1))
+        noise = np.random.default_rng(0).standard_normal(leading.shape)
+        flips = [((leading + size * noise).argmax(1) > 0).mean() for size in _NOISE_SIZES]
+        spread = 1 - np.einsum("tv,tv->t", self._chances, self._chances).mean()
+        return np.r_[0, _NOISE_SIZES**2 * max(spread, 1e-30) / 2], np.r_[0, flips]
+
+    @cached_property
+    def _logs(self) -> Array:
+        return _log_softmax(self.values.astype(np.float64))
+
+    @cached_property
+    def _chances(self) -> Array:
+        return np.asarray(np.exp(self._logs))
+
+    @cached_property
+    def _roots(self) -> Array:
+        return np.asarray(np.sqrt(self._chances), np.float32)
+
+    @cached_property
+    def _directions(self) -> Array:
+        return _unit(self.values.astype(np.float64))
+
+
+def _log_softmax(values: Array) -> Array:
+    shifted = values - values.max(1, keepdims=True)
+    shifted -= np.log(np.exp(shifted).sum(1, keepdims=True))
+    return np.asarray(shifted)
+
+
+def _unit(values: Array) -> Array:
+    lengths = np.linalg.norm(values, axis=1, keepdims=True)
+    return np.asarray(values / np.where(lengths > 0, lengths, 1))
