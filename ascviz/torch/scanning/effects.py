@@ -1,6 +1,7 @@
 """How far a model's output has moved: by KL and top-1 as logits, and by cosine as embeddings."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -13,8 +14,9 @@ from ...hardware import Array
 KINDS = ("logits", "embeddings")
 # Only the leading logits can overtake the first under noise that is small enough to matter.
 _RIVALS = 16
-_NOISE_SIZES = np.geomspace(1e-6, 1e2, 49)
-_NOISE_DRAWS = 2**14
+_NOISE_SIZES = np.geomspace(1e-6, 1e2, 65)
+_NOISE_DRAWS = 2**12
+_PIECE_ELEMENTS = 2**16
 
 
 class Effect(NamedTuple):
@@ -85,18 +87,14 @@ class Reference:
 
     def effect(self, output: Array) -> Effect:
         """Of another run's output. A token that has overflowed keeps nothing."""
-        values, effect = output[self.counted].astype(np.float64), Effect()
+        values, effect = output[self.counted], Effect()
         with np.errstate(all="ignore"):
             if "embeddings" in self.kinds:
-                cosines = np.einsum("tv,tv->t", _unit(values), self._directions)
-                cosines[(values == self.values).all(1)] = 1
-                effect = Effect(cosine=float(np.nan_to_num(cosines).clip(-1, 1).mean()))
+                effect = Effect(cosine=float(_by_token(_cosines, self.values, values).mean()))
             if "logits" in self.kinds:
                 is_kept = (values.argmax(1) == self.values.argmax(1)) & np.isfinite(values.max(1))
-                gaps = np.where(self._chances > 0, self._logs - _log_softmax(values), 0)
-                kl = float(np.einsum("tv,tv->t", self._chances, gaps).mean())
-                kl = math.inf if math.isnan(kl) else max(kl, 0.0)
-                effect = effect._replace(kl=kl, top1=float(is_kept.mean()))
+                kl = float(_by_token(_divergences, self.values, values).mean())
+                effect = effect._replace(kl=max(kl, 0.0), top1=float(is_kept.mean()))
         return effect
 
     def probe(self, kind: str, random: np.random.Generator) -> Array:
@@ -105,15 +103,18 @@ class Reference:
         Its covariance is half the loss's Hessian: the softmax's Fisher matrix for KL, and for the
         cosine a projection across the embedding.
         """
-        signs = random.integers(0, 2, self.values.shape, np.int8) * np.int8(2) - np.int8(1)
         if kind == "logits":
-            along, scale = self._roots, self._roots
+            along = scale = self._roots
         else:
             lengths = np.linalg.norm(self.values, axis=1, keepdims=True)
-            along, scale = self._directions, 1 / np.where(lengths > 0, lengths, np.inf)
-        across = signs - along * np.einsum("tv,tv->t", along, signs)[:, None]
-        probe = np.zeros((*self.counted.shape, self.values.shape[1]), np.float32)
-        probe[self.counted] = across * scale / math.sqrt(2 * len(signs))
+            scale = 1 / np.where(lengths > 0, lengths, np.float32(np.inf))
+            along = self.values * scale
+        bits = np.unpackbits(np.frombuffer(random.bytes(along.size // 8 + 1), np.uint8))
+        signs = bits[: along.size].reshape(along.shape) - np.float32(0.5)
+        signs -= along * np.einsum("tv,tv->t", along, signs)[:, None]
+        signs *= scale
+        probe = np.zeros((*self.counted.shape, along.shape[1]), np.float32)
+        probe[self.counted] = signs * math.sqrt(2 / len(signs))
         return probe
 
     def flip_curve(self) -> tuple[Array, Array]:
@@ -123,32 +124,39 @@ class Reference:
         leading = np.tile(leading, (max(_NOISE_DRAWS // len(leading), 1), 1))
         noise = np.random.default_rng(0).standard_normal(leading.shape)
         flips = [((leading + size * noise).argmax(1) > 0).mean() for size in _NOISE_SIZES]
-        spread = 1 - np.einsum("tv,tv->t", self._chances, self._chances).mean()
+        spread = _by_token(lambda roots: 1 - (roots**4).sum(1), self._roots).mean()
         return np.r_[0, _NOISE_SIZES**2 * max(spread, 1e-30) / 2], np.r_[0, flips]
 
     @cached_property
-    def _logs(self) -> Array:
-        return _log_softmax(self.values.astype(np.float64))
-
-    @cached_property
-    def _chances(self) -> Array:
-        return np.asarray(np.exp(self._logs))
-
-    @cached_property
     def _roots(self) -> Array:
-        return np.asarray(np.sqrt(self._chances), np.float32)
+        """Of the softmax."""
+        return np.asarray(np.exp(_log_softmax(self.values) / 2))
 
-    @cached_property
-    def _directions(self) -> Array:
-        return _unit(self.values.astype(np.float64))
+
+def _by_token(figures: Callable[..., Array], *arrays: Array) -> Array:
+    """In float64, a few tokens at a time, since logits can take gigabytes."""
+    height = max(_PIECE_ELEMENTS // arrays[0].shape[1], 1)
+    pieces = (
+        figures(*(array[first : first + height].astype(np.float64) for array in arrays))
+        for first in range(0, len(arrays[0]), height)
+    )
+    return np.concatenate(list(pieces))
+
+
+def _divergences(before: Array, after: Array) -> Array:
+    logs = _log_softmax(before)
+    gaps = np.where(logs > -np.inf, logs - _log_softmax(after), 0)
+    divergences = np.einsum("tv,tv->t", np.exp(logs), gaps)
+    return np.where(np.isnan(divergences), np.inf, divergences)
+
+
+def _cosines(before: Array, after: Array) -> Array:
+    lengths = np.linalg.norm(before, axis=1) * np.linalg.norm(after, axis=1)
+    cosines = np.nan_to_num(np.einsum("tv,tv->t", before, after) / lengths)
+    return np.where((before == after).all(1), 1, cosines.clip(-1, 1))
 
 
 def _log_softmax(values: Array) -> Array:
     shifted = values - values.max(1, keepdims=True)
     shifted -= np.log(np.exp(shifted).sum(1, keepdims=True))
     return np.asarray(shifted)
-
-
-def _unit(values: Array) -> Array:
-    lengths = np.linalg.norm(values, axis=1, keepdims=True)
-    return np.asarray(values / np.where(lengths > 0, lengths, 1))

@@ -92,6 +92,7 @@ class Plan(Result, Mapping[str, "str | LayerFormat | None"]):
         trials: Each mix that was run.
         kind: "logits" or "embeddings": which the budget is mainly about.
         frontier: [2, mix]: the sizes of the best mixes, and the sums of their layers' losses.
+        notes: The verifying run's what-ifs, such as a format that the chip lacks.
     """
 
     formats: dict[str, str | LayerFormat | None]
@@ -103,6 +104,7 @@ class Plan(Result, Mapping[str, "str | LayerFormat | None"]):
     trials: tuple[Trial, ...]
     kind: str
     frontier: Array
+    notes: tuple[str, ...]
 
     def __getitem__(self, layer: str) -> str | LayerFormat | None:
         return self.formats[layer]
@@ -136,11 +138,12 @@ class Plan(Result, Mapping[str, "str | LayerFormat | None"]):
         mix = [f"{name} in {counted(count, 'layer')}" for name, count in tally.most_common()]
         if self.kept:
             mix.append(f"{counted(len(self.kept), 'layer')} unchanged")
-        return (
+        said = (
             f"For {self.budget}: {', '.join(mix)}. The weights take {size_text(self.size)}, "
             f"{self.size / self.own_size:.0%} of {size_text(self.own_size)}.\n"
             f"Verified by simulating it on the scan's inputs: {self.effect}."
         )
+        return "\n".join((said, *self.notes))
 
     def __repr__(self) -> str:
         return f"<Plan: {self.summary}>"

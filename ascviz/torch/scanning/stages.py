@@ -20,7 +20,8 @@ if TYPE_CHECKING:
     from .subject import Recording, Subject
 
 Job = TypeVar("Job")
-Changes = dict[str, list[Array]]
+# For each layer, an array for each of its calls.
+ByCall = dict[str, list[Array]]
 
 # Each job of probes pays for one forward pass.
 _PROBES_PER_JOB = 4
@@ -50,7 +51,7 @@ class Findings:
     containers: frozenset[str]
     flip_curve: tuple[Array, Array]
     errors: dict[str, LayerErrors] = field(default_factory=dict)
-    changes: Changes = field(default_factory=dict)
+    changes: ByCall = field(default_factory=dict)
     samples: dict[int, Array] = field(default_factory=dict)
     runs: dict[tuple[int, int], Effect] = field(default_factory=dict)
 
@@ -86,7 +87,8 @@ class Stages(NamedTuple):
         shape = len(self.recording.reference.kinds), len(layers), len(findings.formats)
         if len(findings.samples) < self.probes:
             return np.full(shape, np.nan)
-        losses = estimated_loss(np.array([x for _, x in sorted(findings.samples.items())]))
+        samples = np.array([findings.samples[probe] for probe in range(self.probes)])
+        losses = estimated_loss(samples.swapaxes(1, 2))
         errors = np.array([findings.errors[name].error for name in layers])
         # A step, such as rounding, has no slope but does pass errors on.
         is_blind = ~np.isfinite(losses) | ((losses == 0) & (errors > 0))
@@ -121,7 +123,8 @@ class Stages(NamedTuple):
             *worth_running(np.where(fits, estimates[0], np.nan), self.direct),
         ]
         left = [cell for cell in dict.fromkeys(cells) if cell not in findings.runs]
-        shared = self.subject, self.recording.reference, layers, list(findings.formats.values())
+        outputs = {name: [call.y for call in own] for name, own in self.recording.calls.items()}
+        shared = self.subject, self.recording.reference, outputs, list(findings.formats.values())
         for _, found in self._each(_run, shared, self._jobs(left), "Running directly"):
             findings.runs.update(found)
 
@@ -152,17 +155,21 @@ def _measure(
     shared: tuple[Mapping[str, list[Recorded]], list[LayerFormat], Settings, Array],
     layers: list[str],
 ) -> dict[str, tuple[LayerErrors, list[Array]]]:
-    calls, *rest = shared
-    return {name: measure_layer(name, calls[name], *rest) for name in layers}  # type: ignore[arg-type]
+    calls, formats, settings, counted = shared
+    return {name: measure_layer(name, calls[name], formats, settings, counted) for name in layers}
 
 
-def _probe(shared: tuple["Subject", Reference, Changes], probes: list[int]) -> dict[str, Array]:
+def _probe(shared: tuple["Subject", Reference, ByCall], probes: list[int]) -> dict[str, Array]:
     subject, reference, changes = shared
     return subject.probed(reference, changes, probes)
 
 
 def _run(
-    shared: tuple["Subject", Reference, list[str], list[LayerFormat]], cells: list[tuple[int, int]]
+    shared: tuple["Subject", Reference, ByCall, list[LayerFormat]], cells: list[tuple[int, int]]
 ) -> dict[tuple[int, int], Effect]:
-    subject, reference, layers, formats = shared
-    return {(row, col): subject.direct(reference, layers[row], formats[col]) for row, col in cells}
+    subject, reference, outputs, formats = shared
+    layers = list(outputs)
+    return {
+        (row, col): subject.direct(reference, outputs, layers[row], formats[col])
+        for row, col in cells
+    }

@@ -33,7 +33,7 @@ _SAMPLE_SIZE = 256
 def scan(
     model: torch.nn.Module,
     *inputs: Any,
-    formats: object = ("W8A8", "W8A16", "W4A16", "mxfp8"),
+    formats: object = ("W8A8", "W8A16", "W4A16"),
     layers: str | Iterable[str] = "*",
     output: Chooser | None = None,
     kind: str | None = None,

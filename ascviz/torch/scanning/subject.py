@@ -20,6 +20,7 @@ from ..formats import LayerFormat, check_formats
 from ..inputs import Inputs, main_output
 from ..interception import LayerFunction, intercepted, layers_replaced
 from ..modules import Modules
+from ..report import Simulation
 from ..settings import Settings
 from ..simulator import Simulator
 from .effects import KINDS, Effect, Reference
@@ -45,12 +46,14 @@ class Subject:
 
     Attributes:
         types: The user's type of each module's weights, also once they are widened.
+        parameters: The names of the model's arguments.
         chooser, kind: `scan`'s `output` and `kind`.
     """
 
     model: Frozen[nn.Module]
     inputs: Frozen[Inputs]
     types: Mapping[str, Format]
+    parameters: tuple[str, ...]
     settings: Settings
     chooser: Chooser | None
     kind: str | None
@@ -68,7 +71,8 @@ class Subject:
         for name, module in modules.by_name.items():
             floats = (x.dtype for x in module.parameters() if x.is_floating_point() and x.ndim > 1)
             types[name] = get_format(next(floats, torch.float32))
-        return cls(*_frozen(modules.model, inputs, False), types, settings, chooser, kind)
+        names = tuple(signature(modules.model.forward).parameters)
+        return cls(*_frozen(modules.model, inputs, False), types, names, settings, chooser, kind)
 
     def widened(self) -> "Subject":
         """In float32, so that the rounding of a 16-bit model does not drown a layer's effect."""
@@ -113,25 +117,40 @@ class Subject:
                 calls.setdefault(name, []).append(Recorded(product, y, own))
         return Recording(calls, self._unpadded(shape), self._reference(output))
 
-    def direct(self, reference: Reference, layer: str, format: LayerFormat) -> Effect:
-        """Simulate this one layer, and run all else in plain PyTorch."""
+    def direct(
+        self,
+        reference: Reference,
+        outputs: Mapping[str, Sequence[Array]],
+        layer: str,
+        format: LayerFormat,
+    ) -> Effect:
+        """Simulate this one layer, and run all else in plain PyTorch.
+
+        Until it first runs nothing has changed, so the recorded `outputs` of each call still hold.
+        """
+        unchanged = {name: iter(own) for name, own in outputs.items()}
 
         def run(name: str, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-            if name != layer:
+            if name == layer:
+                unchanged.clear()
+                product = self._product(name, x, weight, bias)
+                y = product.result_of(product.bound(name, format, self.settings)[0])
+            elif name in unchanged:
+                y = next(unchanged[name]).copy()
+            else:
                 return functional.linear(x, weight, bias)
-            product = self._product(name, x, weight, bias)
-            call, _ = product.bound(name, format, self.settings)
-            return to_tensor(product.result_of(call)).reshape(*x.shape[:-1], -1).to(x.dtype)
+            return to_tensor(y).reshape(*x.shape[:-1], -1).to(x.dtype)
 
         with torch.no_grad():
             return reference.effect(_floats(self._chosen(self._run(run))))
 
-    def simulated(self, reference: Reference, formats: object) -> Effect:
-        """Of the whole model under `simulate(formats=formats)`."""
+    def simulated(self, reference: Reference, formats: object) -> tuple[Effect, Simulation]:
+        """Run the whole model as `simulate(formats=formats)` does."""
         model, inputs = self.model.copy(), self.inputs.copy()
-        with intercepted(Simulator(model, replace(self.settings, formats=check_formats(formats)))):
+        simulator = Simulator(model, replace(self.settings, formats=check_formats(formats)))
+        with intercepted(simulator):
             output = model(*inputs.args, **inputs.kwargs)
-        return reference.effect(_floats(self._chosen(output)))
+        return reference.effect(_floats(self._chosen(output))), simulator.report
 
     def probed(
         self, reference: Reference, changes: Mapping[str, Sequence[Array]], probes: Sequence[int]
@@ -210,10 +229,7 @@ class Subject:
     def _unpadded(self, shape: tuple[int, ...], is_output: bool = False) -> Array:
         """For each token of these axes, flat, whether the attention mask keeps it."""
         inputs = self.inputs.copy()
-        given = dict(
-            zip(signature(self.model.copy().forward).parameters, inputs.args, strict=False)
-        )
-        given |= inputs.kwargs
+        given = dict(zip(self.parameters, inputs.args, strict=False)) | inputs.kwargs
         prefix = "decoder_" if is_output and given.get("decoder_input_ids") is not None else ""
         mask, count = given.get(f"{prefix}attention_mask"), math.prod(shape)
         if isinstance(mask, Tensor) and mask.ndim == 2 and (mask >= 0).all():

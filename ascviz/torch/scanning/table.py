@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 # Other inputs may well have values this many times as large.
 LITTLE_HEADROOM = 4
+AMPLE_HEADROOM = 1e9
 
 
 class Cell(NamedTuple):
@@ -58,7 +59,9 @@ class Cell(NamedTuple):
         source = {"direct": " (run directly)", "estimate": " (estimated)"}.get(self.source, "")
         worst = f", and {self.worst_token_error:.2g} for token {self.worst_token}"
         room = f"Headroom {self.headroom:.3g}x, in its {self.tightest}"
-        if self.headroom < 1:
+        if self.headroom > AMPLE_HEADROOM:
+            room = "Nothing comes near overflow"
+        elif self.headroom < 1:
             room = f"Its {self.tightest} overflows, by {1 / self.headroom:.3g}x"
         return (
             f"{name}: {self.effect}{source}. Its own error is {self.error:.2g}"
@@ -185,7 +188,7 @@ class Scan(Result):
         subject = self._attached()
         if inputs or keywords:
             subject = subject.on(inputs, keywords)
-        return subject.simulated(subject.reference(), formats)
+        return subject.simulated(subject.reference(), formats)[0]
 
     @recorded(".plan")
     def plan(
@@ -213,10 +216,12 @@ class Scan(Result):
         loads, losses = (
             np.pad(x, ((0, 0), (1, 0))) for x in (self._loads(budget), self.loss(kind))
         )
-        frontier, trials = Frontier(sizes, loads), dict[int, Trial]()
+        frontier = Frontier(sizes, loads)
+        trials, notes = dict[int, Trial](), dict[int, tuple[str, ...]]()
 
         def run(place: int) -> float:
-            effect = subject.simulated(reference, self._mix(frontier.mix(place)))
+            effect, report = subject.simulated(reference, self._mix(frontier.mix(place)))
+            notes[place] = report.notes
             used = budget.used_by(effect)
             trials[place] = Trial(float(frontier.costs[place]), effect, used <= 1)
             return used
@@ -231,7 +236,7 @@ class Scan(Result):
         return Plan(
             *(self._mix(frontier.mix(best)), trials[best].effect, budget, self.layers),
             *(trials[best].size, float(self.own_sizes.sum()), tuple(trials.values())),
-            *(kind, np.array(curve)),
+            *(kind, np.array(curve), notes[best]),
         )
 
     @property
