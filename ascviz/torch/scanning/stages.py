@@ -2,8 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -14,51 +13,18 @@ from ..formats import LayerFormat
 from ..settings import Settings
 from .effects import Effect, Reference
 from .estimates import estimated_loss, worth_running
+from .findings import ByCall, Findings
 from .layer_errors import LayerErrors, Recorded, measure_layer
-
-if TYPE_CHECKING:
-    from .subject import Recording, Subject
+from .probing import Probed, probe_layers
+from .subject import Recording, Subject
 
 Job = TypeVar("Job")
-# For each layer, an array for each of its calls.
-ByCall = dict[str, list[Array]]
 
 # Each job of probes pays for one forward pass.
 _PROBES_PER_JOB = 4
+_USUAL_DIRECT_RUNS = 24
 # A pool of processes is sent the model with every job, so an executor gets few.
 _JOBS_PER_STAGE = 12
-
-
-@dataclass(eq=False)
-class Findings:
-    """All that the jobs have given so far. A later scan resumes from it.
-
-    Attributes:
-        fingerprint, sample: Of the model, inputs and settings, and some values of the output.
-        spellings, formats: The formats as the user gave them, and by the names that results show.
-        all_layers, containers: The layers that ran, scanned or not, and `Modules.containers`.
-        changes: Each call's errors. They are as large as the activations, and are let go once
-            the probes are done.
-        samples: For each probe, [kind, 2, layer, format].
-        runs: Direct runs, by the indices of the layer and the format.
-    """
-
-    fingerprint: str
-    sample: Array
-    spellings: tuple[str | LayerFormat, ...]
-    formats: dict[str, LayerFormat]
-    all_layers: tuple[str, ...]
-    containers: frozenset[str]
-    flip_curve: tuple[Array, Array]
-    errors: dict[str, LayerErrors] = field(default_factory=dict)
-    changes: ByCall = field(default_factory=dict)
-    samples: dict[int, Array] = field(default_factory=dict)
-    runs: dict[tuple[int, int], Effect] = field(default_factory=dict)
-
-    def copy(self) -> "Findings":
-        errors, changes = dict(self.errors), dict(self.changes)
-        samples, runs = dict(self.samples), dict(self.runs)
-        return replace(self, errors=errors, changes=changes, samples=samples, runs=runs)
 
 
 class JobsFailedError(Exception):
@@ -68,11 +34,11 @@ class JobsFailedError(Exception):
 class Stages(NamedTuple):
     """The work of one scan. Each stage adds to `findings`, and skips what is there."""
 
-    subject: "Subject"
-    recording: "Recording"
+    subject: Subject
+    recording: Recording
     findings: Findings
     probes: int
-    direct: int
+    direct: int | None
     executor: Any
 
     def run(self) -> None:
@@ -110,19 +76,21 @@ class Stages(NamedTuple):
         jobs = [left[x : x + _PROBES_PER_JOB] for x in range(0, len(left), _PROBES_PER_JOB)]
         shared = self.subject, self.recording.reference, findings.changes
         for probes, found in self._each(_probe, shared, jobs, "Estimating"):
-            samples = np.stack([found[name] for name in self.recording.calls], 3)
+            samples = np.stack([found.samples[name] for name in self.recording.calls], 3)
+            findings.steering |= found.steering
             findings.samples.update(zip(probes, samples, strict=True))
 
     def _run_directly(self) -> None:
         findings, layers = self.findings, list(self.recording.calls)
         estimates = self.estimates()
         fits = np.array([findings.errors[name].headroom >= 1 for name in layers])
-        unknown = np.argwhere(np.isnan(estimates).any(0) & fits).tolist()
-        cells = [
-            *map(tuple, unknown),
-            *worth_running(np.where(fits, estimates[0], np.nan), self.direct),
-        ]
-        left = [cell for cell in dict.fromkeys(cells) if cell not in findings.runs]
+        is_needed, count = np.isnan(estimates).any(0), self.direct
+        if count is None:
+            is_needed |= np.array([[name in findings.steering] for name in layers])
+            count = _USUAL_DIRECT_RUNS
+        cells = [(row, col) for row, col in np.argwhere(is_needed & fits).tolist()]
+        cells += worth_running(np.where(fits & ~is_needed, estimates[0], np.nan), count)
+        left = [cell for cell in cells if cell not in findings.runs]
         outputs = {name: [call.y for call in own] for name, own in self.recording.calls.items()}
         shared = self.subject, self.recording.reference, outputs, list(findings.formats.values())
         for _, found in self._each(_run, shared, self._jobs(left), "Running directly"):
@@ -159,13 +127,12 @@ def _measure(
     return {name: measure_layer(name, calls[name], formats, settings, counted) for name in layers}
 
 
-def _probe(shared: tuple["Subject", Reference, ByCall], probes: list[int]) -> dict[str, Array]:
-    subject, reference, changes = shared
-    return subject.probed(reference, changes, probes)
+def _probe(shared: tuple[Subject, Reference, ByCall], probes: list[int]) -> Probed:
+    return probe_layers(*shared, probes)
 
 
 def _run(
-    shared: tuple["Subject", Reference, ByCall, list[LayerFormat]], cells: list[tuple[int, int]]
+    shared: tuple[Subject, Reference, ByCall, list[LayerFormat]], cells: list[tuple[int, int]]
 ) -> dict[tuple[int, int], Effect]:
     subject, reference, outputs, formats = shared
     layers = list(outputs)

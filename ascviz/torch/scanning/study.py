@@ -20,8 +20,9 @@ from ..report import shown
 from ..settings import Settings
 from .effects import KINDS
 from .estimates import cosine_of
+from .findings import Findings
 from .layer_errors import LayerErrors, Recorded, weight_bytes
-from .stages import Findings, JobsFailedError, Stages
+from .stages import JobsFailedError, Stages
 from .subject import Chooser, Recording, Subject
 from .table import Scan
 
@@ -38,7 +39,7 @@ def scan(
     output: Chooser | None = None,
     kind: str | None = None,
     probes: int = 32,
-    direct: int | Literal["all"] = 24,
+    direct: int | Literal["all"] | None = None,
     executor: Any = None,
     resume: Scan | None = None,
     **keywords: Any,
@@ -63,7 +64,8 @@ def scan(
             decide, and a bare tensor is judged both ways.
         probes: Backward passes. More give steadier estimates.
         direct: How many pairs of a layer and a format to run directly, at a forward pass each, or
-            "all". Layers that gradients do not reach are always run.
+            "all". By default 24, and those whose errors can tip a router's choice of experts.
+            Layers that gradients do not reach are always run.
         executor: A `dask.distributed.Client`, or any `concurrent.futures` executor.
         resume: An earlier scan with the same arguments, whose work is not done again. `direct`
             may differ.
@@ -72,7 +74,8 @@ def scan(
     given, spellings = Inputs.of(model, inputs, rest), _check_formats(formats)
     wanted = _check_layers(layers, modules)
     probes = check_int("probes", probes, 1, _MAX_PROBES)
-    direct = sys.maxsize if direct == "all" else check_int("direct", direct, 0)
+    if direct is not None:
+        direct = sys.maxsize if direct == "all" else check_int("direct", direct, 0)
     check_choice("kind", kind, (*KINDS, None))
     check_executor(executor)
     if output is not None and not callable(output):
@@ -181,6 +184,8 @@ def _result(stages: Stages, subject: Subject, modules: Modules, gaps: str) -> Sc
     for (row, col), effect in findings.runs.items():
         effects[:, row, col], is_direct[row, col] = effect, True
 
+    is_steering = np.array([[name in findings.steering] for name in errors])
+    is_unsure = is_steering & ~is_direct & (headroom >= 1)
     sizes = np.array([_sizes(modules, *each, formats) for each in recording.calls.items()])
     return Scan(
         type(modules.model).__name__,
@@ -199,7 +204,7 @@ def _result(stages: Stages, subject: Subject, modules: Modules, gaps: str) -> Sc
         estimates=estimates[0] if kinds[0] == "logits" else 1 - cosine_of(estimates[0]),
         sizes=sizes[:, 1:],
         own_sizes=sizes[:, 0],
-        notes=_notes(errors, kinds, subject.settings),
+        notes=_notes(errors, kinds, subject.settings, bool(is_unsure.any()) and not gaps),
         gaps=gaps,
         _findings=findings,
         _subject=subject,
@@ -219,7 +224,10 @@ def _sizes(
 
 
 def _notes(
-    errors: Mapping[str, LayerErrors], kinds: tuple[str, ...], settings: Settings
+    errors: Mapping[str, LayerErrors],
+    kinds: tuple[str, ...],
+    settings: Settings,
+    misses_choices: bool,
 ) -> tuple[str, ...]:
     layers: dict[str, list[str]] = {}
     for name, each in errors.items():
@@ -229,6 +237,11 @@ def _notes(
         note if len(names) == len(errors) else f"In {first_few(names)}: {note}"
         for note, names in layers.items()
     ]
+    if misses_choices:
+        notes.append(
+            "Errors can tip this model's choices, such as a router's. Estimates miss that, and may "
+            "be far too low. Leave direct= out to run those layers."
+        )
     if not settings.is_builtin:
         notes.append(f"What-if: the matmuls use {settings.kernel!r}.")
     if settings.ranks > 1:

@@ -2,10 +2,8 @@
 
 import math
 import zlib
-from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from inspect import signature
 from typing import Any, NamedTuple
 
@@ -93,7 +91,7 @@ class Subject:
     def reference(self) -> Reference:
         """Of the model as it is, in plain PyTorch."""
         with torch.no_grad():
-            return self._reference(self._run(_on_host))
+            return self._reference(self.run(on_host))
 
     def record(self, is_wanted: Callable[[str], bool]) -> Recording:
         seen: list[tuple[str, Product, Array | None]] = []
@@ -101,12 +99,12 @@ class Subject:
         def keep(name: str, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
             y = functional.linear(x, weight, bias)
             # The model may go on to change either in place.
-            kept = _floats(y.clone()).reshape(-1, len(weight)) if is_wanted(name) else None
+            kept = floats_of(y.clone()).reshape(-1, len(weight)) if is_wanted(name) else None
             seen.append((name, self._product(name, x.clone(), weight, bias), kept))
             return y
 
         with torch.no_grad():
-            output = self._run(keep)
+            output = self.run(keep)
         if not seen:
             raise AscvizError("The model multiplied by no weight, so it has no layer to scan.")
         shape = usual_shape(list({name: product.x for name, product, _ in seen}.values()))
@@ -142,7 +140,7 @@ class Subject:
             return to_tensor(y).reshape(*x.shape[:-1], -1).to(x.dtype)
 
         with torch.no_grad():
-            return reference.effect(_floats(self._chosen(self._run(run))))
+            return reference.effect(floats_of(self.chosen(self.run(run))))
 
     def simulated(self, reference: Reference, formats: object) -> tuple[Effect, Simulation]:
         """Run the whole model as `simulate(formats=formats)` does."""
@@ -150,62 +148,21 @@ class Subject:
         simulator = Simulator(model, replace(self.settings, formats=check_formats(formats)))
         with intercepted(simulator):
             output = model(*inputs.args, **inputs.kwargs)
-        return reference.effect(_floats(self._chosen(output))), simulator.report
+        return reference.effect(floats_of(self.chosen(output))), simulator.report
 
-    def probed(
-        self, reference: Reference, changes: Mapping[str, Sequence[Array]], probes: Sequence[int]
-    ) -> dict[str, Array]:
-        """Each layer's samples for `estimated_loss`, as [probe, kind, 2, format].
-
-        They are NaN where no gradient arrives: the model may detach, or have no backward pass.
-        """
-        made: Counter[str] = Counter()
-        moves: dict[str, list[Array]] = {name: [] for name in changes}
-
-        def project(name: str, change: Array, gradient: Tensor | None) -> None:
-            if gradient is not None:
-                rows = _floats(gradient).reshape(change.shape[1:])
-                moves[name].append(np.einsum("fro,ro->fr", change, rows))
-
-        def tap(name: str, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-            y = functional.linear(x, weight, bias)
-            if name in changes:
-                # A hook on a view is lost if the model changes it in place.
-                y = y.clone() if y.requires_grad else y + origin
-                if y.requires_grad:
-                    y.register_hook(partial(project, name, changes[name][made[name]]))
-                made[name] += 1
-            return y
-
-        shape = len(probes), len(reference.kinds), 2
-        samples = {name: np.full((*shape, len(own[0])), np.nan) for name, own in changes.items()}
-        with torch.inference_mode(False), torch.enable_grad():
-            origin = torch.zeros((), requires_grad=True)
-            try:
-                output = self._chosen(self._run(tap))
-                for place, kind in np.ndindex(shape[:2]):
-                    random = np.random.default_rng([self.settings.seed, probes[place]])
-                    probe = to_tensor(reference.probe(reference.kinds[kind], random))
-                    torch.autograd.grad(output, origin, probe, retain_graph=True)
-                    for name, parts in moves.items():
-                        if len(parts) == made[name]:
-                            samples[name][place, kind] = _squares(np.concatenate(parts, 1))
-                        parts.clear()
-            except RuntimeError:
-                pass  # Autograd cannot follow this model, so its layers are run directly.
-        return samples
-
-    def _run(self, layer: LayerFunction) -> Any:
+    def run(self, layer: LayerFunction) -> Any:
+        """The model's output, with this function for each product with a weight."""
         model, inputs = self.model.copy(), self.inputs.copy()
         with layers_replaced(model, layer):
             return model(*inputs.args, **inputs.kwargs)
 
     def _product(self, name: str, x: Tensor, weight: Tensor, bias: Tensor | None) -> Product:
-        start = None if bias is None else _floats(bias)
+        start = None if bias is None else floats_of(bias)
         own = self.types.get(name, FORMATS["float32"])
-        return Product(_floats(x), _floats(weight), start, own)
+        return Product(floats_of(x), floats_of(weight), start, own)
 
-    def _chosen(self, output: Any) -> Tensor:
+    def chosen(self, output: Any) -> Tensor:
+        """The logits or embeddings in it."""
         chosen = main_output(output if self.chooser is None else self.chooser(output))
         if chosen is None:
             raise AscvizError(
@@ -216,7 +173,7 @@ class Subject:
         return torch.atleast_2d(chosen)
 
     def _reference(self, output: Any) -> Reference:
-        values, kinds = _floats(self._chosen(output)), KINDS if self.kind is None else (self.kind,)
+        values, kinds = floats_of(self.chosen(output)), KINDS if self.kind is None else (self.kind,)
         if self.kind is self.chooser is None:
             named = output if isinstance(output, Mapping) else getattr(output, "__dict__", {})
             if named.get("logits") is not None:
@@ -246,14 +203,9 @@ def _frozen(
     return Frozen(model, tensors_of(model), widen), Frozen(inputs, inputs.tensors, widen)
 
 
-def _on_host(name: str, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+def on_host(name: str, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     return functional.linear(x, weight, bias)
 
 
-def _floats(tensor: Tensor) -> Array:
+def floats_of(tensor: Tensor) -> Array:
     return as_array(tensor.detach().float())
-
-
-def _squares(moves: Array) -> tuple[Array, Array]:
-    wide = moves.astype(np.float64)
-    return wide.sum(1) ** 2, (wide**2).sum(1)

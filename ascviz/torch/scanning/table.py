@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -17,10 +17,10 @@ from ..formats import LayerFormat, Patterns, get_layer_format
 from ..report import Call, shown
 from .effects import Effect
 from .estimates import NOISE_FLOOR, Agreement
+from .findings import Findings
 from .planning import Budget, Frontier, Plan, Trial, search
 
 if TYPE_CHECKING:
-    from .stages import Findings
     from .subject import Subject
 
 # Other inputs may well have values this many times as large.
@@ -108,8 +108,8 @@ class Scan(Result):
     own_sizes: Array
     notes: tuple[str, ...]
     gaps: str
-    _findings: "Findings"
-    _subject: "Subject | None" = field(default=None)
+    _findings: Findings
+    _subject: "Subject | None"
 
     def __getstate__(self) -> dict[str, Any]:
         """Without the model. `scan(..., resume=this)` joins them again."""
