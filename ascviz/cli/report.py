@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from ..errors import AscvizError
 from ..result import Outcome, Result, Verdict
@@ -49,6 +49,10 @@ class Report:
     pictures: Sequence[Mapping[str, Any]] = ({},)
     caveat: str = ""
 
+    @property
+    def outcome(self) -> Outcome:
+        return cast(Outcome, self.status.name.lower())
+
     def doubted(self, reason: str) -> "Report":
         """This report as inconclusive, whatever it found."""
         doubt = f"Inconclusive: {reason}"
@@ -89,7 +93,7 @@ def publish(report: Report, warnings: Sequence[str], args: Namespace) -> None:
     for warning in warnings:
         show(f"ascviz: warning: {warning}", sys.stderr)
     if args.json:
-        show_json(report.status.name.lower(), {**report.data(), "warnings": warnings})
+        show_json(report.outcome, {**report.data(), "warnings": warnings})
     else:
         show("\n".join(report.lines))
 
@@ -105,18 +109,17 @@ def _write_files(report: Report, warnings: Sequence[str], args: Namespace) -> No
 
     result = report.result
     if result is None:
-        result = _Printed(report.lines[0], report.status)
+        result = _Printed(report)
     first, *more = report.pictures
-    command = Command(args.line, "\n".join(report.lines), warnings, report.caveat, first)
+    text = "\n".join(report.lines)
+    command = Command(args.line, text, report.outcome, warnings, report.caveat, first)
     if saves_finding(args):
         save(result, args.save, args.force, command)
     for path, overwrite in ((args.report, args.force), (args.html, True)):
         if path:
-            text = page(
-                f"ascviz {args.command}: {report.status.name.lower()}", result, command, more
-            )
+            html = page(f"ascviz {args.command}: {report.outcome}", result, command, more)
             with written(path, overwrite) as file:
-                file.write(text.encode())
+                file.write(html.encode())
     if args.png:
         drawn = picture_with_banner(result, **first)
         heading = printable(f"{report.caveat} {drawn.heading}".strip())
@@ -128,13 +131,12 @@ def _write_files(report: Report, warnings: Sequence[str], args: Namespace) -> No
 class _Printed(Verdict):
     """What a command found where there is no result, as when no tiling can be planned."""
 
-    line: str
-    status: Exit
+    _report: Report
 
     @property
     def summary(self) -> str:
-        return self.line
+        return self._report.lines[0]
 
     @property
     def outcome(self) -> Outcome:
-        return "pass" if self.status == Exit.PASS else "fail"
+        return self._report.outcome

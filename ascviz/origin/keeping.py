@@ -47,6 +47,7 @@ class Keeper:
     def __init__(self) -> None:
         self.watches: list[Watch] = []
         self._room = _COPIED_BYTES
+        self._seen: set[int] = set()
 
     def kept(self, value: Any) -> object:
         kind = type(value)
@@ -76,6 +77,9 @@ class Keeper:
     def _watched(self, array: Any) -> object:
         if array.dtype.hasobject:
             return described(array)
+        if id(array) in self._seen:
+            return array
+        self._seen.add(id(array))
         if is_small := array.nbytes <= self._room:
             self._room -= array.nbytes
         self.watches.append(Watch(array, is_small))

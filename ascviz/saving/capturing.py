@@ -16,7 +16,7 @@ from ..origin import Absent, Call, arrays_in, call_of
 from ..plots import Picture, picture_with_banner
 from ..render.banner import Banner
 from ..render.outputs import panels_png
-from ..result import Result, Verdict
+from ..result import Outcome, Result, Verdict
 from .archive import write_archive
 from .contents import Contents, Reopening, header_of
 from .encoding import Encoder
@@ -33,13 +33,14 @@ class Command:
 
     Attributes:
         line: As it was typed.
-        text: What it printed.
+        text: What it printed, and `outcome` what its exit code said.
         doubt: Why its verdict is inconclusive, whatever the result's.
         options: Those of its picture.
     """
 
     line: str
     text: str
+    outcome: Outcome
     warnings: Sequence[str] = ()
     doubt: str = ""
     options: Mapping[str, Any] = field(default_factory=dict)
@@ -101,18 +102,22 @@ class Capture:
         return str(getattr(self.faithful, "report", self.result))
 
     def picture(self, **options: Any) -> Picture:
-        """The picture with its banner, which has a command's doubt."""
-        result = self.result
+        """The picture with its banner, which never says more than a command did."""
+        result, command = self.result, self.command
         if self.faithful is None:
             tone = result.outcome if isinstance(result, Verdict) else "note"
             why = "There is no picture, because an input was changed after the call."
             drawn = Picture([], why, heading=result.summary, banner=Banner.of(result.summary, tone))
         else:
             drawn = picture_with_banner(self.faithful, **options)
-        if self.command and self.command.doubt:
-            heading = f"{self.command.doubt} {drawn.heading}"
-            drawn = replace(drawn, heading=heading, banner=Banner.of(heading, "inconclusive"))
-        return drawn
+        if command and command.doubt:
+            heading = f"{command.doubt} {drawn.heading}"
+        elif command and command.outcome != "pass" and drawn.banner and drawn.banner.tone == "pass":
+            # A command may apply more rules than the result does, or miss a part of its file.
+            heading = command.text.partition("\n")[0]
+        else:
+            return drawn
+        return replace(drawn, heading=heading, banner=Banner.of(heading, command.outcome))
 
     def contents(self) -> Contents:
         result, faithful, made = self.result, self.faithful, self.provenance

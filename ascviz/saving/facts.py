@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import fields, is_dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from numbers import Number
 from types import SimpleNamespace
 from typing import Any
@@ -15,7 +15,7 @@ from ..result import Result
 from .vocabulary import record_name
 
 # These have places of their own in a file, or are no part of the finding.
-_ELSEWHERE = ("report", "as_saved", "saved_remarks")
+_ELSEWHERE = ("summary", "report", "as_saved", "saved_remarks")
 _MAX_DEPTH = 8
 _MAX_BRIEF_ITEMS = 256
 
@@ -31,17 +31,21 @@ def facts_of(result: object, brief: bool, depth: int = 0) -> dict[str, Any]:
         brief: Leave out arrays, long lists and what is slow to work out, since the result itself
             can be made again.
     """
-    kind, found = type(result), {}
+    found = {}
+    for name in _attributes(type(result), brief):
+        # Some are no data, and some properties refuse where they do not apply.
+        with suppress(Exception):
+            found[name] = _data(getattr(result, name), brief, depth + 1)
+    return found
+
+
+@cache
+def _attributes(kind: type, brief: bool) -> list[str]:
     computed = property if brief else property | cached_property
-    names = [each.name for each in fields(result)] if is_dataclass(result) else []
+    names = [each.name for each in fields(kind)] if is_dataclass(kind) else []
     names += getattr(kind, "_fields", ())
     names += [name for name in dir(kind) if isinstance(getattr(kind, name, None), computed)]
-    for name in names:
-        if not name.startswith("_") and name not in _ELSEWHERE:
-            # Some properties refuse, where they do not apply.
-            with suppress(_NotDataError, ValueError):
-                found[name] = _data(getattr(result, name), brief, depth + 1)
-    return found
+    return [name for name in names if not name.startswith("_") and name not in _ELSEWHERE]
 
 
 def _data(value: Any, brief: bool, depth: int) -> object:
@@ -55,7 +59,7 @@ def _data(value: Any, brief: bool, depth: int) -> object:
     if record_name(value) and (compares_by_value or not brief):
         return value
     if isinstance(value, Result) and not brief:
-        return SimpleNamespace(**facts_of(value, True, depth))
+        return SimpleNamespace(summary=value.summary, **facts_of(value, True, depth))
     if compares_by_value or hasattr(value, "_fields"):
         return SimpleNamespace(**facts_of(value, brief, depth))
     if not isinstance(value, Mapping | list | tuple) or (brief and len(value) > _MAX_BRIEF_ITEMS):

@@ -8,6 +8,7 @@ import zlib
 from ..errors import Argument, AscvizError, AscvizWarning, FileFormatError, check_flag
 from ..files import FINDING, Source, identify
 from ..origin import set_call
+from ..plots import picture_with_banner
 from ..result import Result, Verdict
 from ..wording import printable
 from .archive import Archive
@@ -91,11 +92,12 @@ def _reopened(contents: Contents, rerun: bool | None) -> tuple[Result | None, st
         if isinstance(contents.value, Result):
             live = contents.value
             set_call(live, contents.call)
+            picture_with_banner(live)  # A field of the wrong type fails here, and not later.
         elif contents.call is None or (not rerun and is_long(contents.call)):
             return None, f"It may take long, or much memory: {insist}"
         else:
             live = repeat(contents.call)
-        _ = live.summary  # A record with a field of the wrong type fails here, and not later.
+        _ = live.summary
     except Exception as error:  # Whatever has become of the call, the finding still opens.
         return None, f"ascviz {this_version()} cannot make it again: {str(error)[:500]}"
     return live, ""

@@ -13,6 +13,7 @@ from ..hardware import BY_DTYPE, Chip, Format, MXArray
 from ..origin import Call, call_of
 from ..result import Result
 from ..schedule import Schedule
+from ..sim import Kernel
 from ..wording import counted
 
 _MAX_SHOWN = 400
@@ -96,7 +97,7 @@ def _literal(value: object) -> str:
         value = value.value
     elif isinstance(value, np.generic):
         value = value.item()
-    text = repr(value)
+    text = f"av.{value!r}" if isinstance(value, Kernel) else repr(value)
     return text if len(text) <= _MAX_SHOWN else f"{text[:_MAX_SHOWN]}..."
 
 

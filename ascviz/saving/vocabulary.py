@@ -108,7 +108,7 @@ METHODS = (".at_level", ".trace", ".under")
 
 
 def function(name: str) -> Callable[..., Any]:
-    """One of `FUNCTIONS`."""
+    """The function with this name, such as one of `FUNCTIONS`."""
     package, _, last = name.rpartition(".")
     path = f"ascviz.{package}:{last}" if name.startswith("verdicts") else f"ascviz:{name}"
     found: Callable[..., Any] = resolve_name(path)
@@ -126,6 +126,8 @@ def make_record(name: str, fields: dict[str, Any]) -> object:
         return _class(name)(*fields["runs"], core=fields["core"])
     if name == "Schedule":
         _check_schedule(fields["blocks"], fields["k"])
+    if name == "Setting":  # This refuses a number of threads that could not be planned for.
+        function("aocl.threads")({}, cores=1, local=fields["request"])
     return _class(name)(**fields)
 
 

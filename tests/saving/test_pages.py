@@ -38,7 +38,7 @@ def test_a_page_states_a_drawn_seed_and_the_options(monkeypatch):
     with av.acl.options(deterministic=1):
         result = av.trace(A, B, SPLIT)
     text = Page(result).text
-    assert f"av.trace(a, b, Kernel(split_k=3), seed={result.seed})" in text
+    assert f"av.trace(a, b, av.Kernel(split_k=3), seed={result.seed})" in text
     assert "deterministic=1" in text
 
 

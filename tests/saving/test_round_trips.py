@@ -122,7 +122,7 @@ def test_a_default_that_has_since_changed_does_not_change_the_finding(edited):
 def test_a_loaded_result_has_its_methods_and_they_save_too(reopened):
     loaded = reopened(reopened(av.variance(A, B, SPLIT, runs=3)).at_level(1))
     assert loaded.distinct == 1
-    call = "av.variance(a, b, Kernel(split_k=3), runs=3).at_level(1)"
+    call = "av.variance(a, b, av.Kernel(split_k=3), runs=3).at_level(1)"
     assert loaded.as_saved.provenance.call == call
 
 
