@@ -1,6 +1,6 @@
 """Which public call made a result, and with what, so that it can be stated and repeated."""
 
-from .calls import Call, Parameters, call_of, recorded, seed_of, set_call
+from .calls import Call, Parameters, call_of, note_call, recorded, seed_of, set_call
 from .keeping import Absent, described, kept_as
 from .watching import Watch, arrays_in, memory_order
 
@@ -14,6 +14,7 @@ __all__ = [
     "described",
     "kept_as",
     "memory_order",
+    "note_call",
     "recorded",
     "seed_of",
     "set_call",

@@ -81,6 +81,12 @@ def set_call(result: Result, call: Call | None) -> None:
     vars(result)[CALL] = call
 
 
+def note_call(result: Result, name: str, /, *args: object, **keywords: object) -> None:
+    """For what `recorded` cannot decorate, such as a `with` block. None is left out."""
+    given = {key: value for key, value in keywords.items() if value is not None}
+    recorded(name)(lambda *_, **__: result)(*args, **given)
+
+
 def seed_of(result: Any) -> dict[str, object]:
     """For `settled`, where None draws a seed."""
     return {"seed": result.seed}

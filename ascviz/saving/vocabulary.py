@@ -71,6 +71,7 @@ _RECORDS = {
         "MatmulRun": "memory_map dump notes c wrong sites",
         "Site": "what rows cols ks step shape",
     },
+    "torch": {"LayerFormat": "name weights activations group chip"},
     "studies.sweep": {
         "Sweep": "points standard limits scaling notes fingerprint is_selection",
         "Point": _POINT,

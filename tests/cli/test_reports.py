@@ -68,6 +68,13 @@ def test_a_report_or_a_finding_replaces_a_file_only_when_forced(cli):
     assert not av.load("mine.npz")
 
 
+def test_a_page_is_not_green_where_the_command_did_not_pass(cli, matmul):
+    whole = "".join(f"{name} = {value}\n" for name, value in matmul.tiling.to_dict().items())
+    Path("cut.log").write_text(whole + whole[: whole.index("baseM")])
+    assert cli("tiling cut.log --chip 910B --dtype half --report out.html").code == 3
+    assert "ascviz-inconclusive" in Path("out.html").read_text(encoding="utf-8")
+
+
 def test_a_verdict_that_the_command_withheld_is_not_a_pass_when_loaded(cli):
     np.savetxt("c.csv", np.load("golden.npy"), "%.4g", ",")
     np.save("c.npy", np.loadtxt("c.csv", np.float32, delimiter=","))

@@ -1,5 +1,7 @@
 """A small result of every kind, and with every kind of argument."""
 
+import importlib
+import inspect
 import tempfile
 from dataclasses import replace
 from pathlib import Path
@@ -8,6 +10,7 @@ import numpy as np
 
 import ascviz as av
 from ascviz.dump import Damage, Dropped, Fault, Printf
+from ascviz.result import Result
 from ascviz.studies import exercises
 from ascviz.verdicts.diagnose import diagnose_product
 
@@ -19,6 +22,25 @@ C = np.float32(EXACT)
 SHORT = np.float32(np.float64(A[:, :64]) @ np.float64(B[:64]))
 Q = _rng.standard_normal((1, 1, 8, 16)).astype(np.float16)
 SPLIT = av.Kernel(split_k=3)
+
+
+def result_classes(of_models):
+    """Every class of result that a user can get, from av.torch or from the rest."""
+
+    def below(base):
+        return {each for sub in base.__subclasses__() for each in (sub, *below(sub))}
+
+    def is_wanted(module):
+        package = f"{module}.".split(".")[1]
+        return (package == "torch") == of_models and package not in ("__main__", "cli", "widgets")
+
+    root = Path(av.__file__).parent
+    for path in root.rglob("*.py"):
+        module = ".".join(path.relative_to(root.parent).with_suffix("").parts)
+        if is_wanted(module) and "class " in path.read_text(encoding="utf-8"):
+            importlib.import_module(module.removesuffix(".__init__"))
+    ours = (kind for kind in below(Result) if kind.__module__.startswith("ascviz."))
+    return {kind for kind in ours if is_wanted(kind.__module__) and not inspect.isabstract(kind)}
 
 
 def own_schedule():
@@ -133,5 +155,6 @@ DATA = {
     "custom": lambda: av.ops.custom(np.tanh).diagnose(A, actual=np.clip(A, -1, 1)),
     "activation": lambda: av.diagnose(A, B, np.abs(C), activation=lambda x: abs(x)),
     "calibration": calibration,
+    "altered": lambda: replace(av.compare(C, EXACT), notes=("Mine.",)),
     "feedback": lambda: exercises.tallest_block(16),
 }

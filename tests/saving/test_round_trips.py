@@ -16,7 +16,7 @@ from ascviz.ops import Operator
 from ascviz.origin import Parameters
 from ascviz.result import Result, Verdict
 from ascviz.saving import SavedResult, SavedVerdict, vocabulary
-from tests.saving.cases import DATA, EXACT, LIVE, SPLIT, A, B, C
+from tests.saving.cases import DATA, EXACT, LIVE, SPLIT, A, B, C, result_classes
 
 pytestmark = pytest.mark.filterwarnings("error::ascviz.AscvizWarning")
 
@@ -28,21 +28,8 @@ def made(name):
     return (LIVE | DATA)[name]()
 
 
-def subclasses(base):
-    return {each for sub in base.__subclasses__() for each in (sub, *subclasses(sub))}
-
-
 def test_every_kind_of_result_has_a_case():
-    for module in pkgutil.walk_packages(av.__path__, "ascviz."):
-        if module.name.split(".")[1] not in ("__main__", "cli", "widgets", "torch"):
-            importlib.import_module(module.name.removesuffix(".run_probe"))
-    kinds = {
-        kind
-        for kind in subclasses(Result)
-        if kind.__module__.startswith("ascviz.") and not inspect.isabstract(kind)
-        # Those of models have the same test in test_models.py.
-        if not kind.__module__.startswith(("ascviz.torch", "ascviz.cli"))
-    }
+    kinds = result_classes(of_models=False)
     assert kinds - {type(made(name)) for name in LIVE | DATA} == {SavedResult, SavedVerdict}
 
 
@@ -95,8 +82,7 @@ def test_that_data_has_the_attributes_and_the_inputs(reopened):
 
 
 def test_a_result_that_was_altered_does_not_claim_its_call(reopened):
-    altered = dataclasses.replace(av.compare(C, EXACT), notes=("Mine.",))
-    loaded = reopened(altered)
+    loaded = reopened(made("altered"))
     assert loaded.summary.endswith("Mine.")
     assert loaded.provenance.call == ""
 
