@@ -53,8 +53,9 @@ def provenance_of(result: object) -> Provenance:
     now = Provenance(this_version(), datetime.now().astimezone().isoformat(timespec="seconds"))
     if isinstance(result, Result) and result.as_saved is not None:
         earlier = result.as_saved.provenance
-        is_renewed = result.as_saved is not result
-        return replace(earlier, version=now.version, time=now.time) if is_renewed else earlier
+        if result.as_saved is result:
+            return earlier
+        return replace(earlier, version=now.version, time=now.time, doubt="")
     if (call := call_of(result)) is None:
         return now
     inputs: list[str] = []

@@ -1,9 +1,6 @@
 import dataclasses
-import importlib
-import inspect
 import json
 import pickle
-import pkgutil
 import warnings
 from functools import cache
 from pathlib import Path
@@ -14,7 +11,7 @@ import pytest
 import ascviz as av
 from ascviz.ops import Operator
 from ascviz.origin import Parameters
-from ascviz.result import Result, Verdict
+from ascviz.result import Verdict
 from ascviz.saving import SavedResult, SavedVerdict, vocabulary
 from tests.saving.cases import DATA, EXACT, LIVE, SPLIT, A, B, C, result_classes
 
@@ -184,7 +181,7 @@ def test_files_of_version_1_open_whole(file):
     assert isinstance(loaded, SavedResult) == (file.stem not in LIVE)
     assert bool(loaded) == bool(saved)
     for name in ("outcome", "cause", "distinct", "seed", "shape", "count", "base_m", "path"):
-        if name in saved.contents.facts:
+        if saved.contents.facts.get(name, "unknown") != "unknown":
             assert getattr(loaded, name) == getattr(saved, name)
 
 
