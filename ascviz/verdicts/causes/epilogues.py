@@ -65,6 +65,11 @@ def stated_steps(patch: Patch) -> Iterator[Account]:
         twice = changed(product, **{name: getattr(epilogue, name) ** 2})
         yield simulated(says("epilogue", f"{_STEPS[name]} was applied twice"), twice, roundings=2)
 
+    scale, row_scale = epilogue.scale, epilogue.row_scale
+    if scale is not None and row_scale is not None and scale.shape == (1, len(row_scale)):
+        swapped = changed(product, scale=row_scale[None], row_scale=scale[0])
+        yield simulated(says("scale-index", "scale and pertoken_scale were swapped"), swapped)
+
     window, gain = patch.window, product.gain_at(*patch.at)
     for name, other, order in (("bias", "late_bias", "after"), ("late_bias", "bias", "before")):
         if (bias := getattr(epilogue, name)) is None:

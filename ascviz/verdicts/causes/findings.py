@@ -26,7 +26,7 @@ ADVICE = {
         "the output is read only after the stream is synchronised"
     ),
     "tile-copy": "Check how GetBlockIdx and the tile counters become the offsets of A, B and C",
-    "layout": "Check each MatmulType's CubeFormat, Nd2Nz in the copy in, and nz2nd in Fixpipe",
+    "layout": "Check each MatmulType's format and type, Nd2Nz in the copy in, and Fixpipe's nz2nd",
     "transposed": "Check isTrans in the MatmulType, the tiling and SetTensorA or SetTensorB",
     "bias": "Check SetBias and its offset for each tile, and that only one K slice adds the bias",
     "stale-output": (

@@ -7,15 +7,22 @@ from .account import Account
 from .epilogues import activations, shown_activations, stated_steps
 from .factors import factors
 from .fills import saturated, unwritten
-from .layouts import misread_layouts, misread_tile_layouts
+from .layouts import misread_layouts, misread_tile_layouts, misread_types
 from .patch import Patch, Trial
 from .placement import moved_block, moved_runs, refolded
 from .region import Region
 from .residue import Residue
 from .tables import misindexed, other_groups
-from .terms import counted_terms, misread_terms, short_or_long
+from .terms import Pursuit, overruns, tails
 
 SAMPLE_SIDE = 96
+# The measurements that need no search, the plainest first.
+_DIRECT = (
+    *(saturated, unwritten, stated_steps, activations, other_groups),
+    *(tails, overruns, misindexed, misread_types),
+)
+
+Offer = tuple[Patch, Iterable[Account]]
 
 
 def investigate(region: Region, known: list[Trial]) -> Trial | None:
@@ -44,44 +51,52 @@ def _best_near(region: Region, known: list[Trial]) -> Trial | None:
     return best or measured
 
 
-def _measurements(region: Region, known: list[Trial]) -> Iterator[tuple[Patch, Iterable[Account]]]:
+def _measurements(region: Region, known: list[Trial]) -> Iterator[Offer]:
     cell, k = region.patch(FRACTAL, FRACTAL), region.search.product.k
     # A stretch of K stands out of the others by the square root of the outputs that share it.
     long = max(128, min(k // 8 // FRACTAL * FRACTAL, 512))
-    wide, tall = region.patch(FRACTAL, long), region.patch(long, FRACTAL)
-    cells = [*filter(None, [region.faint_cell()]), cell]
+    wide, tall = (
+        Pursuit(region.patch(FRACTAL, long), (0,)),
+        Pursuit(region.patch(long, FRACTAL), (1,)),
+    )
+    small = Pursuit(cell, (0, 1))
+    faint = region.faint_cell()
+    cells = [faint, cell] if faint else [cell]
     for patch in cells:
         yield patch, [x.account for x in known if x.account.predict]
-        yield (
-            patch,
-            (*unwritten(patch), *saturated(patch), *stated_steps(patch), *activations(patch)),
-        )
-        yield patch, (*other_groups(patch), *short_or_long(patch), *misindexed(patch))
-    for patch in _distinct([*cells, wide]):
-        yield patch, counted_terms(patch)
-    for patch in _distinct([*cells, wide, tall] if min(cell.open.shape) < FRACTAL else cells):
+        for measure in _DIRECT:
+            yield patch, measure(patch)
+    larger = max(wide, tall, key=lambda x: x.patch.open.size)
+    for pursuit in (Pursuit(faint), small, larger) if faint else (small, larger):
+        yield pursuit.patch, pursuit.counted()
+    is_thin = min(cell.open.shape) < FRACTAL
+    for patch in _distinct([*cells, wide.patch, tall.patch] if is_thin else cells):
         yield patch, factors(patch)
     for patch in cells:
         yield patch, moved_block(patch)
         yield patch, (*misread_layouts(region, patch), *refolded(patch))
     if not shown_activations(cell):
         yield from _unwritten_lines(cell)
-    if moved := moved_runs(region):
-        yield region.sample(SAMPLE_SIDE), [moved]
+    sample = region.sample(SAMPLE_SIDE)
+    if measured := Residue(sample).curve() or moved_runs(region):
+        yield sample, [measured]
         return
-    square = (
-        region.patch(4 * FRACTAL, 4 * FRACTAL)
-        if k > 512
-        else region.patch(2 * FRACTAL, 2 * FRACTAL)
-    )
-    yield wide, misread_terms(wide, (0,))
-    yield tall, misread_terms(tall, (1,))
+    side = 4 * FRACTAL if k > 512 else 2 * FRACTAL
+    yield from _misreadings([wide, tall, small, Pursuit(region.patch(side, side), (0, 1))], cell)
+
+
+def _misreadings(pursuits: list[Pursuit], cell: Patch) -> Iterator[Offer]:
+    """The long patches first: one operand is mostly misread alike for all of the other's lines."""
+    long, square = pursuits[:2], pursuits[2:]
+    yield from ((x.patch, x.misread(far=False)) for x in long)
     yield cell, misread_tile_layouts(cell)
-    for patch in _distinct([square, cell]):
-        yield patch, misread_terms(patch, (0, 1))
+    for far, group in ((True, long), (False, square), (True, square)):
+        for pursuit in group:
+            if not any(x.is_sure for x in pursuits):
+                yield pursuit.patch, pursuit.misread(far)
 
 
-def _unwritten_lines(cell: Patch) -> Iterator[tuple[Patch, Iterable[Account]]]:
+def _unwritten_lines(cell: Patch) -> Iterator[Offer]:
     """Whole lines that were not written, among others that are wrong in another way."""
     if min(cell.open.shape) >= FRACTAL // 2:
         for end in (slice(-1, None), slice(1)):

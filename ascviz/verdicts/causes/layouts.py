@@ -1,15 +1,16 @@
-"""Memory read in another order than it was written in: transposed, or in fractals."""
+"""Memory read otherwise than it was written: transposed, in fractals, or as another type."""
 
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from functools import partial
 from itertools import product as pairs
 from typing import TypeAlias
 
 import numpy as np
 
-from ...hardware import FRACTAL, Array, Layout, to_float64
-from ..evidence import Window
-from .account import Account, says
+from ...hardware import FORMATS, FRACTAL, Array, Format, Layout, cast, to_float64
+from ..evidence import Product, Window
+from .account import Account, Claims, says
 from .patch import Patch
 from .region import Region
 
@@ -20,6 +21,12 @@ Edges: TypeAlias = tuple[list[int], ...]
 
 _TILE_SIDES = 16, 32, 64, 128, 256
 _BITS = 7
+_LOOKALIKES = (
+    ("float16", "bfloat16"),
+    ("int8", "uint8"),
+    ("float8_e4m3fn", "float8_e5m2"),
+    ("float32", "int32"),
+)
 
 
 def misread_layouts(region: Region, patch: Patch) -> Iterator[Account]:
@@ -30,6 +37,41 @@ def misread_layouts(region: Region, patch: Patch) -> Iterator[Account]:
 def misread_tile_layouts(patch: Patch) -> Iterator[Account]:
     """Of each tile of A or B, as when a load is told to transpose or not to."""
     return _promising(patch, _of_operands(patch, in_tiles=True))
+
+
+def misread_types(patch: Patch) -> Iterator[Account]:
+    """The right bits, taken as another type of their width."""
+    product, out = patch.product, patch.search.evidence.format
+
+    def claiming(names: str, held: Format, taken: Format) -> Claims:
+        return says("layout", f"{names} held {held} bits that were taken as {taken}")
+
+    for taken in _lookalikes(product.dtype) if product.a.dtype == product.b.dtype else ():
+
+        def read(stored: Array, taken: Format = taken) -> Array:
+            return to_float64(stored.view(taken.dtype))
+
+        for names, other in (
+            ("A", replace(product, read_a=read)),
+            ("B", replace(product, read_b=read)),
+            ("A and B", replace(product, read_a=read, read_b=read)),
+        ):
+            yield Account(claiming(names, product.dtype, taken), partial(_exact, other), _BITS)
+    for held in _lookalikes(out):
+
+        def written(window: Window, held: Format = held) -> Array:
+            return to_float64(cast(window.exact, held).view(out.dtype))
+
+        yield Account(claiming("C", held, out), written, _BITS, roundings=2)
+
+
+def _exact(product: Product, window: Window) -> Array:
+    return product.exact(window.rows, window.cols)
+
+
+def _lookalikes(format: Format) -> list[Format]:
+    names = next((x for x in _LOOKALIKES if format.name in x), ())
+    return [FORMATS[name] for name in names if name != format.name]
 
 
 def _promising(patch: Patch, accounts: Iterable[Account]) -> Iterator[Account]:

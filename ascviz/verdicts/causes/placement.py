@@ -64,7 +64,7 @@ def refolded(patch: Patch) -> Iterator[Account]:
         col = int(patch.cols[0])
         if (source := source_of(search, row, col, len(patch.cols))) is None:
             continue
-        for origin, width in product(tile_starts(row, patch.first_row), TILE_SIDES):
+        for origin, width in product(tile_starts(row, patch.first_row), (n, *TILE_SIDES)):
             down, across = row - origin, col % width
             from_down, from_across = source // n - origin, source % n - (col - across)
             if down and from_down >= 0 and 0 <= from_across < width:

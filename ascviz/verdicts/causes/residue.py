@@ -8,10 +8,12 @@ import numpy as np
 from ...hardware import FRACTAL, Array
 from .account import Account, finite, says
 from .patch import Patch
-from .terms import lost_terms, paddings, stretches_of_k
+from .terms import Pursuit, paddings, stretches_of_k
 
 # Standard errors within which a measured share counts as 0 or as 1.
 _SIGMAS = 4
+# Those by which it must also stand clear of the share that replaced terms would leave.
+_RULED_OUT = 2.3
 # Errors below this share of the outputs are more likely lost precision than old contents.
 _FAINT = 0.02
 _LEAST_OUTPUTS = 16
@@ -45,7 +47,7 @@ class Share:
 
     @property
     def is_whole(self) -> bool:
-        return self.is_near(1) and self.value - self.if_replaced > 0.7 * _SIGMAS * self.error
+        return self.is_near(1) and self.value - self.if_replaced > _RULED_OUT * self.error
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,12 +104,11 @@ class Residue:
 
     @cached_property
     def lost(self) -> Array:
-        return lost_terms(self.patch)
+        """The K indices whose right terms the patch clearly lacks."""
+        return np.flatnonzero(Pursuit(self.patch).fit.times == 0)
 
     def account(self) -> Account | None:
         """The cause that the measurements single out, if they do."""
-        if curve := self._curve():
-            return Account(says("epilogue", curve), None)
         k, shape = self.patch.product.k, self.errors.shape
         if not self.is_dense:
             return None
@@ -139,7 +140,7 @@ class Residue:
         words = f"{stretches_of_k(lost)} was left out, and untraced values took its place"
         return Account(says("k-chunk", words), None)
 
-    def _curve(self) -> str | None:
+    def curve(self) -> Account | None:
         """Whether the outputs, in the order of their exact values, lie on one smooth curve."""
         window = self.patch.window
         known = np.isfinite(window.actual + window.exact)
@@ -154,9 +155,8 @@ class Residue:
             return None
         picks = (np.array([0.02, 0.25, 0.5, 0.75, 0.98]) * len(x)).astype(int)
         points = ", ".join(f"{x[i]:.3g} gave {y[i]:.3g}" for i in picks)
-        return (
-            f"the outputs are one function of the exact value ({points}); state it with activation="
-        )
+        words = f"the outputs are one function of the exact value ({points})"
+        return Account(says("epilogue", f"{words}; state it with activation="), None)
 
     def measured(self) -> str:
         """What can be said without naming a cause."""
@@ -174,7 +174,9 @@ class Residue:
         if share.is_near(0):
             facts = ["the outputs hold none of the product, and were not traced to other places"]
         elif 0 < len(self.lost) < patch.product.k:
-            facts = [f"{stretches_of_k(self.lost)} is missing, with untraced values in its place"]
+            facts = [
+                f"{stretches_of_k(self.lost)} seems to be missing, and that is not all of the error"
+            ]
         else:
             facts = [
                 f"the outputs hold {share.value:.2f} ± {2 * share.error:.2f} times the product"

@@ -4,19 +4,19 @@
 memory misread ones came from, `pursuit` alternates the two, and `wording` names the result.
 """
 
+from .accounts import overruns, tails
 from .fit import Fit
-from .pursuit import counted_terms, lost_terms, misread_terms, short_or_long
+from .pursuit import Pursuit
 from .views import address_of, k_map
 from .wording import paddings, stretches_of_k
 
 __all__ = [
     "Fit",
+    "Pursuit",
     "address_of",
-    "counted_terms",
     "k_map",
-    "lost_terms",
-    "misread_terms",
+    "overruns",
     "paddings",
-    "short_or_long",
     "stretches_of_k",
+    "tails",
 ]

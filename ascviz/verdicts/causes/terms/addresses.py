@@ -21,11 +21,11 @@ _PITCH_RUNS, _PITCH_RUN_LENGTH = 32, 128
 _BUFFER_VALUES, _BUFFER_RUN_LENGTH, _WIDEST_BUFFER = 256, 32, 256
 
 
-def starts(fit: Fit, side: int, windows: list[Array]) -> Iterator[list[Reading]]:
+def starts(fit: Fit, side: int, windows: list[Array], far: bool) -> Iterator[list[Reading]]:
     """The right pitch from another address: flat memory correlated with each window of K, by FFT.
 
-    Memory is taken in blocks, the nearest first. Further on, only one window is looked for, and
-    only a peak that stands out is followed up.
+    Memory is taken in blocks, the nearest first. If `far`, it goes on to the others, for one
+    window and only for a peak that stands out.
     """
     memory, lines, pull = fit.sides[side].memory, fit.sides[side].lines, fit.pull(side)
     limit, total = _limit(fit.own[side].values), len(memory.flat)
@@ -42,7 +42,7 @@ def starts(fit: Fit, side: int, windows: list[Array]) -> Iterator[list[Reading]]
     step, here = size - reach, int(places[0].min())
     middle = -reach if total + reach <= step else here - step // 2
     firsts = range(middle - ceil_div(middle + reach, step) * step, total, step)
-    for first in sorted(firsts, key=lambda x: abs(x - middle)):
+    for first in sorted(firsts, key=lambda x: abs(x - middle))[: None if far else 1]:
         sought = templates if first == middle else templates[:2][-1:]
         if not fit.patch.search.affords(size * (1 + len(sought))):
             return

@@ -2,19 +2,22 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate
 
 import numpy as np
 
-from ....hardware import FRACTAL, Array
+from ....hardware import Array
+from ..account import finite
 from ..memory import Memory, Reading
 from ..patch import Patch
+from .stretches import stretches
 
 # Log-likelihoods, in nats, that a change must gain. Picking an address has more ways to be lucky.
 _COST_OF_A_COUNT, _COST_OF_AN_ADDRESS = 6.0, 16.0
 # Whitening boosts a weak direction by at most this much over a typical one.
 _MOST_BOOST = 10
 _MOST_CUT = 1e4
+# What weighing a change costs for each K index, in the units of `Search.work`.
+_WORK_AN_INDEX = 48
 
 Pair = tuple[Reading, Reading]
 
@@ -39,7 +42,7 @@ class Side:
     def of(cls, memory: Memory, lines: Array, excess: Array) -> "Side":
         """`excess` is how many times too large each line's outputs are."""
         ks = np.arange(memory.shape[1])
-        values = _finite(memory.read(memory.right.addresses(lines, ks)))
+        values = finite(memory.read(memory.right.addresses(lines, ks)))
         gram = values @ values.T
         sizes = np.sqrt(np.diag(gram))
         sizes = np.where(sizes > 0, sizes, sizes.max() or 1.0)
@@ -50,7 +53,7 @@ class Side:
 
     def factors(self, reading: Reading) -> "Factors":
         ks = np.arange(self.memory.shape[1])
-        values = _finite(self.memory.read(reading.addresses(self.lines, ks)))
+        values = finite(self.memory.read(reading.addresses(self.lines, ks)))
         white = self.metric @ values
         return Factors(values, white, _dots(values, white))
 
@@ -62,6 +65,15 @@ class Factors:
     values: Array
     white: Array
     norms: Array
+
+    def patched(self, other: "Factors", ks: Array) -> "Factors":
+        """With the other's at these K indices."""
+        if other is self:
+            return self
+        taken = np.zeros(len(self.norms), bool)
+        taken[ks] = True
+        pairs = zip(vars(other).values(), vars(self).values(), strict=True)
+        return Factors(*(np.where(taken, new, old) for new, old in pairs))
 
 
 @dataclass(frozen=True)
@@ -106,14 +118,14 @@ class Fit:
         self.source, self.times = np.zeros(self.k, int), np.ones(self.k, int)
         self.bias_times = 1
         self.own = [side.factors(side.memory.right) for side in self.sides]
-        self.held = [Factors(x.values.copy(), x.white.copy(), x.norms.copy()) for x in self.own]
+        self.held, self._last = self.own, (self.right, self.own)
         self._move_to(sums - due)
         self.first_energy = self.energy
 
     @property
     def noise(self) -> float:
         """Twice the variance of what is still unexplained: one nat of gain."""
-        return 2 * self.energy / max(int(self.usable.sum()), 1)
+        return 2 * self.energy / max(int(self.usable.sum()), 1) or 1.0
 
     def pull(self, side: int) -> Array:
         """Lines x K. It correlates with what this side read, if the other side read rightly."""
@@ -133,39 +145,47 @@ class Fit:
 
     def weights(self, pair: Pair) -> tuple[Array, Array]:
         """For each K index, what the residual holds of this term, and the term's squared norm."""
-        a, b = self._factors(pair)
-        return _dots(a.values, self.white @ b.values), a.norms * b.norms * self.usable.mean()
+        a, b = factors = self._factors(pair)
+        is_held = a is self.held[0] and b is self.held[1]
+        along = self._along if is_held else self._along_each(factors)
+        return along, a.norms * b.norms * self.usable.mean()
 
     def _factors(self, pair: Pair) -> list[Factors]:
-        return [
-            own if reading == side.memory.right else side.factors(reading)
-            for side, own, reading in zip(self.sides, self.own, pair, strict=True)
-        ]
+        if pair != self._last[0]:
+            sides = zip(self.sides, self.own, pair, strict=True)
+            self._last = (
+                pair,
+                [
+                    own if reading == side.memory.right else side.factors(reading)
+                    for side, own, reading in sides
+                ],
+            )
+        return self._last[1]
 
     def weigh(self, pair: Pair, times: int = 1, may_add: bool = False) -> Change:
         """The stretches of K at which these terms fit better than the present ones."""
-        self.patch.search.affords(self.k * sum(self.residual.shape) // 2)
-        a, b = self._factors(pair)
-        (held_a, held_b), share = self.held, self.usable.mean()
-        along = times * _dots(a.values, self.white @ b.values)
-        norms = times**2 * a.norms * b.norms
-        overlap = times * self.times * _dots(a.values, held_a.white) * _dots(b.values, held_b.white)
-        distances = norms - 2 * overlap + self.times**2 * held_a.norms * held_b.norms
-        gains = {False: 2 * (along - self._along_held) - share * distances}
+        self.patch.search.affords(self.k * _WORK_AN_INDEX)
+        factors, (along, norms) = self._factors(pair), self.weights(pair)
+        shared = [
+            held.norms if new is held else _dots(new.values, held.white)
+            for new, held in zip(factors, self.held, strict=True)
+        ]
+        held_norms = self.held[0].norms * self.held[1].norms
+        overlap = self.times * (2 * times * shared[0] * shared[1] - self.times * held_norms)
+        alone = 2 * times * along - times**2 * norms
+        gains = {False: alone - 2 * self._along_held + self.usable.mean() * overlap}
         if may_add:
-            gains[True] = np.where(self.times, 2 * along, 0) - share * norms
+            gains[True] = np.where(self.times, alone, -norms)
         changes = []
         for is_extra, gain in gains.items():
             # Those gains take the terms as orthogonal, so the stretches are then tried as a whole.
-            ks, edges = stretches(gain / (self.noise or 1))
-            moved = times * a.values[:, ks] @ b.values[:, ks].T
+            ks, cost = stretches(gain / self.noise)
+            moved = _summed(factors, ks, times)
             if not is_extra:
-                moved -= held_a.values[:, ks] * self.times[ks] @ held_b.values[:, ks].T
+                moved -= _summed(self.held, ks, self.times[ks])
             moved *= self.usable
             energy = np.vdot(moved, 2 * self.white - self._whitened(moved))
-            changes.append(
-                Change(pair, times, ks, is_extra, moved, energy / (self.noise or 1) - edges)
-            )
+            changes.append(Change(pair, times, ks, is_extra, moved, energy / self.noise - cost))
         return max(changes, key=lambda change: change.gain)
 
     def make(self, change: Change) -> bool:
@@ -182,9 +202,8 @@ class Fit:
         if change.pair not in self.pairs:
             self.pairs.append(change.pair)
         self.source[ks], self.times[ks] = self.pairs.index(change.pair), change.times
-        for held, factors in zip(self.held, self._factors(change.pair), strict=True):
-            held.values[:, ks], held.white[:, ks] = factors.values[:, ks], factors.white[:, ks]
-            held.norms[ks] = factors.norms[ks]
+        factors = zip(self.held, self._factors(change.pair), strict=True)
+        self.held = [held.patched(new, ks) for held, new in factors]
         self._measure()
         return True
 
@@ -218,40 +237,24 @@ class Fit:
         self._measure()
 
     def _measure(self) -> None:
-        a, b = self.held
-        self._along_held = self.times * _dots(a.values, self.white @ b.values)
+        self._along = self._along_each(self.held)
+        self._along_held = self.times * self._along
+
+    def _along_each(self, factors: list[Factors]) -> Array:
+        a, b = (x.values for x in factors)
+        return _dots(a, self.white @ b) if len(a) <= len(b) else _dots(b, self.white.T @ a)
 
 
-def stretches(gains: Array) -> tuple[Array, float]:
-    """The indices whose gains sum highest when each end of a stretch has a cost, and that cost."""
-    # It is the log of the number of places for an end. Kernels mostly work in whole fractals.
-    costs = np.full(len(gains) + 1, np.log(len(gains)) + 1)
-    costs[::FRACTAL] = np.log(len(gains) / FRACTAL + 1)
-    costs[0] = costs[-1] = 1
-    sums = np.concatenate([[0], np.cumsum(gains)])
-    if not np.max(sums - costs - np.minimum.accumulate(sums + costs)) > 0:
-        return np.zeros(0, int), 0.0
-
-    # Viterbi with two states. A lead is how much better it is to be inside a stretch than outside.
-    def onward(lead: float, step: tuple[float, float]) -> float:
-        cost, gain = step
-        return gain + (cost if lead > cost else -cost if lead < -cost else lead)
-
-    steps = zip(costs.tolist(), gains.tolist(), strict=False)
-    leads = np.array(list(accumulate(steps, onward, initial=-np.inf))[1:])
-    decided = np.flatnonzero(np.abs(leads) > costs[1:])
-    verdicts = np.append(leads[decided] > 0, False)
-    inside = verdicts[np.searchsorted(decided, np.arange(len(gains)))]
-    edges = np.diff(inside, prepend=False, append=False)
-    return np.flatnonzero(inside), float(costs[edges].sum())
+def _summed(factors: list[Factors], ks: Array, times: Array | int) -> Array:
+    """The sum of the terms at these K indices."""
+    a, b = (x.values[:, ks[0] : ks[-1] + 1] if len(ks) else x.values[:, :0] for x in factors)
+    weights = np.zeros(a.shape[1])
+    weights[ks - ks[:1].sum()] = times
+    return np.asarray((a * weights) @ b.T if len(a) <= len(b) else a @ (b * weights).T)
 
 
 def _dots(x: Array, y: Array) -> Array:
     return np.asarray(np.einsum("lk,lk->k", x, y))
-
-
-def _finite(values: Array) -> Array:
-    return values if np.isfinite(values.sum()) else np.nan_to_num(values, posinf=0, neginf=0)
 
 
 def _excess(sums: Array, due: Array, axis: int) -> Array:

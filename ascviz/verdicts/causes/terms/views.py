@@ -32,7 +32,7 @@ def address_of(line: Patch, side: int) -> Iterator[tuple[float, Array]]:
     """
     fit = Fit(line)
     own, memory = fit.sides[side], fit.sides[side].memory
-    for readings in filter(None, addresses.starts(fit, side, [np.arange(fit.k)])):
+    for readings in filter(None, addresses.starts(fit, side, [np.arange(fit.k)], far=True)):
         shift = (readings[0].start - memory.right.start) / memory.right.lines.step
         sums = own.factors(readings[0]).values @ fit.own[1 - side].values.T
         yield float(own.lines[0] + shift), sums

@@ -10,6 +10,7 @@ from ..account import Claim, Place, span
 from ..memory import Memory, Reading
 from ..patch import Patch
 from .addresses import spilled
+from .stretches import runs_of
 from .summed import Summed, Terms
 
 _PADDED_TO = 8, 16, 32, 64, 128, 256, 512
@@ -161,7 +162,9 @@ def _of_one_side(summed: Summed, terms: Terms, memory: Memory, at: range) -> tup
             f"each tile of {walk.period} {lines} of {name} was read {named(walk.jump)} after the "
             f"last, not {walk.period * walk.step:,}"
         )
-    return _of_a_shift(summed, terms, memory, at[0])
+    # The first lines may have been read from before the operand.
+    starts = reading.addresses(np.array(at), terms.ks[-1:])[:, 0]
+    return _of_a_shift(summed, terms, memory, at[int(np.argmax(starts >= 0))])
 
 
 def _of_a_shift(summed: Summed, terms: Terms, memory: Memory, line: int) -> tuple[str, str]:
@@ -198,7 +201,3 @@ def _of_a_shift(summed: Summed, terms: Terms, memory: Memory, line: int) -> tupl
         "stride",
         f"{words}, from element {int(found[first]):,} and not {int(due[first]):,}{loop}",
     )
-
-
-def runs_of(ks: Array) -> list[Array]:
-    return np.split(ks, np.flatnonzero(np.diff(ks) > 1) + 1)
