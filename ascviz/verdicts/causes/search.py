@@ -9,8 +9,9 @@ from ..evidence import Evidence
 from .memory import Memory
 
 # Work is counted in values passed over, each of which takes a few nanoseconds. It grows with the
-# matmul, from a floor that small ones seldom reach.
+# matmul, from a floor that small ones seldom reach. A long K makes each measurement dearer.
 _LEAST_WORK, _PRODUCTS_A_VALUE = 20_000_000, 50
+_USUAL_K = 1024
 _BLOCK = 512
 
 
@@ -20,7 +21,9 @@ class Search:
     def __init__(self, evidence: Evidence) -> None:
         self.evidence, self.product = evidence, evidence.product
         self.open, self.shape = evidence.suspect.copy(), evidence.product.shape
-        self.work = max(_LEAST_WORK, self.open.size * self.product.k // _PRODUCTS_A_VALUE)
+        k = self.product.k
+        least = _LEAST_WORK * min(max(k, _USUAL_K), 8 * _USUAL_K) // _USUAL_K
+        self.work = max(least, self.open.size * k // _PRODUCTS_A_VALUE)
         self._of_b: dict[int, Memory] = {}
 
     def affords(self, work: int) -> bool:

@@ -152,7 +152,9 @@ def _offer(fit: Fit, side: int, readings: list[Reading]) -> Change:
     best = _best([weigh(x) for x in dict.fromkeys(readings)])
     if not _DOUBTFUL < best.gain < _ALL_OF_THE_ERROR * fit.usable.sum() / 2:
         return best
-    memory, reading, first = fit.sides[side].memory, best.pair[side], runs_of(best.ks)[0]
+    memory, reading = fit.sides[side].memory, best.pair[side]
+    is_inside = fit.weights(best.pair)[1][best.ks] > 0
+    first = runs_of(best.ks[is_inside | ~is_inside.any()])[0]
     last = fit.pairs[fit.source[max(first[0] - FRACTAL // 2, 0)]][side]
     for others in (
         addresses.repeated_along_k(memory, reading, first, last),
