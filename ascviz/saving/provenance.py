@@ -66,10 +66,13 @@ def provenance_of(result: object) -> Provenance:
 def _call_text(call: Call, inputs: list[str]) -> str:
     words = []
     for place, (name, value) in enumerate(call.arguments.items()):
+        is_keyword = place >= len(call.args)
+        if is_keyword and value is call.parameters.defaults.get(name, ...):
+            continue
         if about := _about(value):
             inputs.append(f"{name}: {about}")
         word = name if about else _literal(value)
-        words.append(word if place < len(call.args) else f"{name}={word}")
+        words.append(f"{name}={word}" if is_keyword else word)
     return f"{call.name}({', '.join(words)})"
 
 

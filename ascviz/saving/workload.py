@@ -49,13 +49,13 @@ def is_long(call: Call) -> bool:
     # The runs of av.variance share their partial sums.
     products = products + runs * outputs * _STEP if name == "variance" else products * runs
     for cases in (given.get("values"), given.get("threads")):
-        products *= len(cases) if isinstance(cases, tuple) else 1
+        products *= len(cases) if isinstance(cases, tuple | np.ndarray) else 1
     products *= sum(each.name != ".trace" for each in call.chain)
     return outputs > MAX_OUTPUTS or products > MAX_PRODUCTS
 
 
 def _rows(name: str, given: dict[str, Any]) -> int:
-    if sizes := given.get("sizes"):
+    if (sizes := given.get("sizes")) is not None:
         # av.batch_consistency works out only the first row of each batch.
         return len(sizes) if name == "batch_consistency" else sum(map(int, sizes))
     kernel = check_kernel(given.get("kernel"))

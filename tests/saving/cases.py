@@ -147,6 +147,7 @@ LIVE = {
     "op-linear": lambda: av.ops.linear.diagnose(A, B.T, None, "relu", actual=np.float16(C)),
     "op-variance": lambda: av.ops.all_reduce.variance(list(A[:4]), "mesh", runs=3, seed=None),
     "op-rows": lambda: av.ops.rms_norm.row_consistency(A, A[0], m=4).at_level(2),
+    "op-batches": lambda: av.ops.softmax.batch_consistency(A, sizes=np.array([1, 2])),
     "op-across": lambda: av.ops.reduce_sum.across("order", ["tree", "sequential"], A),
     "op-phases": lambda: av.ops.attention_phases(Q, Q, Q),
 }

@@ -16,7 +16,7 @@ def swap_rows(x):
 
 
 def flip_one_bit(x):
-    av.hardware.bits_of(x)[-1, -1] ^= 1
+    av.hardware.bits_of(x)[-1, -1:] ^= np.uint8(1)
 
 
 def swap_neighbours(x):
