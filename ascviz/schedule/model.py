@@ -97,11 +97,14 @@ class Schedule:
             yield from (Block(rows[i], cols[j], each.sum) for i, j in places)
 
     def tiles_within(self, part: Block) -> Iterator[tuple[Block, tuple[int, int]]]:
-        """Cut a part of one block along its tiles. Each piece comes with its tile's corner."""
-        block = self.block_at(part.rows.start, part.cols.start)
-        for tile in self._tiles_meeting(block, part.rows, part.cols):
-            piece = Block(overlap(tile.rows, part.rows), overlap(tile.cols, part.cols), part.sum)
-            yield piece, (tile.rows.start, tile.cols.start)
+        """Cut a part of a region along its tiles. Each piece comes with its tile's corner."""
+        for block in self.blocks:
+            rows, cols = overlap(block.rows, part.rows), overlap(block.cols, part.cols)
+            if not (rows and cols):
+                continue
+            for tile in self._tiles_meeting(block, rows, cols):
+                piece = Block(overlap(tile.rows, rows), overlap(tile.cols, cols), part.sum)
+                yield piece, (tile.rows.start, tile.cols.start)
 
     def without_atomics(self) -> "Schedule":
         """The same partial sums, added in order: what determinism level 1 does."""
@@ -113,7 +116,7 @@ class Schedule:
     def regions(self) -> tuple[Block, ...]:
         """The blocks without their cores, joined wherever neighbours sum in the same order.
 
-        Blocks with atomic adds stay apart, since each of their tiles draws its own order.
+        With atomic adds, each of the `tiles_within` a region still draws its own order.
         """
         by_order: dict[Sum, list[tuple[range, range]]] = {}
         for block in self.blocks:
@@ -121,7 +124,7 @@ class Schedule:
         return tuple(
             Block(rows, cols, order)
             for order, spans in by_order.items()
-            for rows, cols in (spans if order.has_atomics else join(join(spans)))
+            for rows, cols in join(join(spans))
         )
 
     @property
