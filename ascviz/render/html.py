@@ -45,11 +45,14 @@ def banner_html(banner: Banner) -> str:
     )
 
 
+def detail_html(picture: Picture) -> str:
+    """What the banner has left unsaid."""
+    return _paragraph(picture.banner.detail if picture.banner else "", 13, 1)
+
+
 def notes_html(picture: Picture) -> str:
-    """What goes under the panels: the banner's detail, the table and the caption."""
-    detail = picture.banner.detail if picture.banner else ""
-    parts = _paragraph(detail, 13, 1) + _table(picture.table) + _paragraph(picture.caption, 12, 0.7)
-    return parts and f'<div class="{_PLAIN}">{parts}</div>'
+    """What goes under the panels: that detail, the table and the caption."""
+    return detail_html(picture) + _table(picture.table) + _paragraph(picture.caption, 12, 0.7)
 
 
 def _tint(color: str) -> str:
@@ -58,7 +61,7 @@ def _tint(color: str) -> str:
 
 def _paragraph(text: str, size: int, opacity: float) -> str:
     style = f"margin: 4px 0; font-size: {size}px; opacity: {opacity}; white-space: pre-wrap"
-    return text and f'<div style="{style}">{escape(text)}</div>'
+    return text and f'<div class="{_PLAIN}" style="{style}">{escape(text)}</div>'
 
 
 def _table(rows: Sequence[Sequence[str]]) -> str:
@@ -72,6 +75,6 @@ def _table(rows: Sequence[Sequence[str]]) -> str:
 
     lines = line(rows[0], "th") + "".join(line(row, "td") for row in rows[1:])
     return (
-        '<div style="overflow-x: auto"><table class="ascviz-table" style="margin: 4px 0;'
-        f' border-collapse: collapse; font-size: 12px">{lines}</table></div>'
+        f'<div class="{_PLAIN}" style="overflow-x: auto"><table class="ascviz-table"'
+        f' style="margin: 4px 0; border-collapse: collapse; font-size: 12px">{lines}</table></div>'
     )

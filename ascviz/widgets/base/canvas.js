@@ -45,7 +45,7 @@ class Page {
     this.requests = new Requests(model, root, (reply) => this.answered(reply));
     const isInUse = () => this.cursor || document.querySelector(".noUi-active");
     this.still = new StillKeeper(model, (request) => this.requests.send(request), isInUse);
-    for (const part of ["lead", "notes", "busy", "tip", "footer"]) this[part] = make("div", part);
+    for (const part of ["lead", "why", "notes", "busy", "tip", "footer"]) this[part] = make("div", part);
     this.bands = [];
     this.code = make("pre", "code");
     this.hint = make("span", "hint");
@@ -63,7 +63,7 @@ class Page {
     this.tip.setAttribute("role", "status");
     // These keep MathJax off users' text.
     root.classList.add("ascviz-canvas", "tex2jax_ignore", "mathjax_ignore");
-    root.append(this.lead, this.notes, this.footer, this.code, this.busy, this.tip);
+    root.append(this.lead, this.why, this.notes, this.footer, this.code, this.busy, this.tip);
     root.addEventListener("keyup", (event) => advise(event.target.matches(".ascviz-plot") ? KEYS : HELP));
   }
 
@@ -91,6 +91,8 @@ class Page {
     const frame = this.model.get("frame");
     this.showStatus();
     if (!frame.bands) return;
+    this.setHtml(this.why, frame.detail);
+    this.why.style.order = 3 * frame.main + 2;
     this.setHtml(this.notes, frame.notes);
     this.code.textContent = this.code.dataset.note = "";
     this.hint.hidden = !frame.bands.length;
@@ -126,12 +128,12 @@ class Page {
     for (const [key, view] of old) if (!this.views.has(key)) view.element.remove();
   }
 
-  /** Bands take the even orders, which leaves a place for a detail after each. */
+  /** After each band there are places for another view, and for the banner's detail. */
   addBand(number) {
     const band = make("div", "band");
-    band.style.order = 2 * number + 2;
+    band.style.order = 3 * (number + 1);
     band.append(make("div", "plots"), make("div", "legend"));
-    return this.root.insertBefore(band, this.notes);
+    return this.root.insertBefore(band, this.why);
   }
 
   legendEntry(entry) {

@@ -11,6 +11,7 @@ function render({ model, el }) {
   el.classList.add("ascviz-drop");
   el.append(box, browse, chooser);
   say();
+  model.on("change:invitation", () => say());
 
   let received = () => {};
   model.on("msg:custom", () => received());

@@ -67,6 +67,7 @@ class FileBox:
         self.roles = {role.name: role for role in roles}
         self.rows: list[FileRow] = []
         self.asked: Mapping[str, Control] = {}
+        self._invitation = invitation
         self._drop = _Drop(invitation, self._answer)
         self.widget = controls.row([self._drop]).add_class("ascviz-files")
         self._reload = controls.button("Reload", lambda: self._owner.reload(), "Read them again")
@@ -232,6 +233,7 @@ class FileBox:
 
     def _list(self) -> None:
         reload = [self._reload] if any(isinstance(row.origin, str) for row in self.rows) else []
+        self._drop.invitation = "Drop, type or paste more" if self.rows else self._invitation
         self.widget.children = [self._drop, *(row.widget for row in self.rows), *reload]
 
     def _answer(self, brought: str | dict[str, bytes]) -> None:

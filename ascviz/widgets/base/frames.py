@@ -1,6 +1,6 @@
 """A laid-out picture as the message that canvas.js draws. Arrays travel as binary."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from ...plots import Boxes, Heatmap, Line, Picture, Points
 from ...render.axes import Ruler
 from ...render.coloring import Image
-from ...render.html import banner_html, notes_html
+from ...render.html import banner_html, detail_html, notes_html
 from ...render.outputs import image_html
 from ...render.scene import Band, LegendEntry, Plot, Shape, Swatch
 from ...render.style import ramp
@@ -20,12 +20,21 @@ Message = dict[str, Any]
 def encode_frame(picture: Picture, bands: list[Band]) -> Message:
     return {
         "banner": banner_html(picture.banner) if picture.banner else "",
-        "notes": image_html(picture.png) + notes_html(picture),
+        "detail": image_html(picture.png) + detail_html(picture),
+        "main": _main_bands(picture, bands),
+        "notes": notes_html(replace(picture, banner=None)),
         "bands": [
             {"plots": list(map(_plot, band.plots)), "legend": list(map(_entry, band.legend))}
             for band in bands
         ],
     }
+
+
+def _main_bands(picture: Picture, bands: list[Band]) -> int:
+    """How many bands the main picture takes. The banner's detail goes right under them."""
+    if not (picture.wrap and bands):
+        return len(bands)
+    return sum(band.plots[0].panel in picture.rows[0] for band in bands)
 
 
 def _plot(plot: Plot) -> Message:
