@@ -36,6 +36,14 @@ SETTLE = """() => new Promise(resolve => {
     };
     look();
 })"""
+REPLACE_CELL = """source => {
+    const {content: notebook} = jupyterapp.shell.currentWidget;
+    const cells = notebook.model.sharedModel;
+    cells.insertCell(0, {cell_type: "code", source, metadata: {trusted: true}});
+    cells.deleteCellRange(1, cells.cells.length);
+    notebook.activeCellIndex = 0;
+}"""
+WINDOW = {"width": 1366, "height": 768}
 SETTINGS = {
     "@jupyterlab/apputils-extension:notification": {"fetchNews": "false", "checkForUpdates": False},
 }
@@ -66,6 +74,7 @@ def start_server(folder):
     env = os.environ | {name: str(folder / path) for name, path in private.items()}
     command = [sys.executable, "-m", "jupyterlab", "--no-browser", "--allow-root", "--ip=127.0.0.1"]
     command += ["--port=0", "--expose-app-in-browser", "--LabApp.extension_manager=readonly"]
+    command += ["--JupyterNotebookApp.expose_app_in_browser=True"]
     with (folder / ".log").open("w") as log:
         server = subprocess.Popen(
             command, cwd=folder, env=env | {"JUPYTER_TOKEN": token}, stdout=log, stderr=log
@@ -101,9 +110,10 @@ class Server:
         self.folder, self.url, self.token = folder, url, token
         self._numbers = count()
 
-    def new_notebook(self, route):
-        """An empty notebook's path, and its address under "lab/tree" or "notebooks"."""
-        path = self.folder / f"notebook-{next(self._numbers)}.ipynb"
+    def new_notebook(self, route=None):
+        """An empty notebook's path, and its address. The route "notebooks" is Notebook 7's."""
+        number = next(self._numbers)
+        path, route = self.folder / f"{number}.ipynb", route or f"lab/workspaces/w{number}/tree"
         kernel = {"name": "python3", "display_name": "Python 3"}
         nbformat.write(nbformat.v4.new_notebook(metadata={"kernelspec": kernel}), path)
         return path, f"{self.url}{route}/{path.name}?token={self.token}"
@@ -114,11 +124,10 @@ class Lab:
         self.server, self.browser = server, browser
 
     @contextmanager
-    def notebook(self, width=1366, height=768, scale=1, route="lab/tree"):
-        """A new notebook with a new kernel, in a window of this size and pixel ratio."""
+    def notebook(self, route=None):
+        """A new notebook with a new kernel."""
         path, address = self.server.new_notebook(route)
-        viewport = {"width": width, "height": height}
-        with self.browser.new_context(viewport=viewport, device_scale_factor=scale) as context:
+        with self.browser.new_context(viewport=WINDOW) as context:
             context.set_default_timeout(TIMEOUT_MS)
             page = context.new_page()
             page.goto(address)
@@ -136,6 +145,7 @@ class Notebook:
         self.page, self.path, self.errors = page, path, []
         self.wait_for_kernel()
         self.output = page.locator(".jp-Notebook .jp-CodeCell .jp-OutputArea").first
+        self.banner = self.output.locator(".ascviz-banner:visible").first
         page.on("pageerror", lambda error: self.errors.append(str(error)))
         page.on("console", lambda line: line.type == "error" and self.errors.append(line.text))
 
@@ -158,16 +168,7 @@ class Notebook:
 
         A traceback raises.
         """
-        self.page.evaluate(
-            """source => {
-                const {content: notebook} = jupyterapp.shell.currentWidget;
-                const cells = notebook.model.sharedModel;
-                cells.insertCell(0, {cell_type: "code", source, metadata: {trusted: true}});
-                cells.deleteCellRange(1, cells.cells.length);
-                notebook.activeCellIndex = 0;
-            }""",
-            code,
-        )
+        self.page.evaluate(REPLACE_CELL, code)
         self.command("notebook:run-cell")
         for text in self.output.locator(STDERR).all_inner_texts():
             assert "Traceback" not in text, text
@@ -181,20 +182,22 @@ class Notebook:
         self.settle()
         return self.output
 
-    def value(self, expression):
-        """The value of a Python expression, by way of JSON. It leaves no cell behind."""
+    def execute(self, code, expression="None"):
+        """Run code outside any cell. Returns an expression's value afterwards, by way of JSON."""
         text = self.page.evaluate(
-            """async expression => {
-                const {kernel} = jupyterapp.shell.currentWidget.sessionContext.session;
-                const request = {code: "", silent: true, user_expressions: {expression}};
-                const reply = await kernel.requestExecute(request).done;
-                const found = reply.content.user_expressions.expression;
-                if (found.status != "ok") throw Error(`${found.ename}: ${found.evalue}`);
+            f"""async ([code, expression]) => {{
+                const request = {{code, silent: true, user_expressions: {{expression}}}};
+                const {{content}} = await {KERNEL}.requestExecute(request).done;
+                const found = content.user_expressions?.expression ?? content;
+                if (found.status != "ok") throw Error(`${{found.ename}}: ${{found.evalue}}`);
                 return found.data["text/plain"];
-            }""",
-            f"__import__('json').dumps({expression}).encode().hex()",
+            }}""",
+            [code, f"__import__('json').dumps({expression}).encode().hex()"],
         )
         return json.loads(bytes.fromhex(text.strip("'")))
+
+    def value(self, expression):
+        return self.execute("", expression)
 
     def settle(self):
         """Wait until the kernel has answered everything, and has been quiet for a moment."""
@@ -220,6 +223,25 @@ class Notebook:
             errors = output.locator(".ascviz-lead:visible").all_inner_texts()
             assert time.monotonic() < deadline, f"The picture did not change. {errors}"
             self.page.wait_for_timeout(50)
+        self.settle()
+
+    def control(self, label):
+        """The visible input with this label."""
+        return self.output.get_by_label(label, exact=True).filter(visible=True).first
+
+    def choose(self, label, option):
+        self.control(label).select_option(option)
+        self.settle()
+
+    def type(self, label, text):
+        self.control(label).fill(text)
+        self.control(label).press("Enter")
+        self.settle()
+
+    def open_tab(self, title):
+        self.output.get_by_role("tab", name=title).click()
+        self.settle()
+        self.output.locator(".ascviz-base:visible").first.wait_for()
         self.settle()
 
     def slider(self, output, label):
@@ -251,6 +273,8 @@ class Notebook:
     def set_theme(self, theme):
         """Switch to "Light" or "Dark"."""
         name = f"JupyterLab {theme}"
+        if self.page.locator("body").get_attribute("data-jp-theme-name") == name:
+            return
         self.command("apputils:change-theme", theme=name)
         self.page.locator(f"body[data-jp-theme-name='{name}']").wait_for(state="attached")
         self.page.locator("#jupyterlab-splash").wait_for(state="detached")
