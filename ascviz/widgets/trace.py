@@ -43,9 +43,8 @@ class TraceView(View):
         traces = self.evaluator.run(list(self._calls.values()))
         if traces != self._traces:
             self._traces, self._stops = traces, _stops(traces)
-            with self.step.hold_sync():
-                self.step.max = self._stops["Output"]
-                self.go_to("Overflow" if "Overflow" in self._stops else "Output")
+            self.step.max = self._stops["Output"]
+            self.go_to("Overflow" if "Overflow" in self._stops else "Output")
         return next(iter(self._calls.values()))
 
     def options(self) -> dict[str, Any]:

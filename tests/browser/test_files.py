@@ -43,7 +43,7 @@ def test_reload_reads_the_file_again(notebook, tmp_path):
 
 def test_your_log_is_stitched_with_your_tiling_and_nothing_lingers(notebook, tmp_path):
     write_dump(example_dump("repeated tile"), tmp_path / "run.log", "text")
-    write_dump(example_dump(), tmp_path / "second.log", "text")
+    write_dump(example_dump(), tmp_path / "second.bin", "legacy")
     np.save(tmp_path / "golden.npy", example_golden())
     out = notebook.show("x = av.explore(tab='dump'); x")
     notebook.type("Files", "run.log")
@@ -54,13 +54,13 @@ def test_your_log_is_stitched_with_your_tiling_and_nothing_lingers(notebook, tmp
     notebook.type("Records a tile", "1")
     expect(notebook.banner).to_contain_text("Fails")
 
-    notebook.type("Files", "second.log")
+    notebook.type("Files", "second.bin")
     expect(notebook.banner).to_contain_text("Passes")
     expect(notebook.control("Records a tile")).to_have_value("")
     assert listed(out) == [
         ["Tiling", "pasted text"],
         ["Golden", "golden.npy"],
-        ["Dump", "second.log"],
+        ["Dump", "second.bin"],
     ]
     out.get_by_title("Remove golden.npy").click()
     expect(notebook.banner).to_contain_text("Stitched: 184 x 184")

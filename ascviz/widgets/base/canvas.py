@@ -63,8 +63,10 @@ class Canvas(anywidget.AnyWidget):  # type: ignore[misc]
 
     @property
     def is_pooled(self) -> bool:
-        """Whether some pixel stands for several values."""
-        return any(each.note for plot in self.plots.values() for each in plot.pooled.values())
+        """Whether some pixel of the main picture stands for several values."""
+        main = self.picture.rows[0] if self.picture and self.picture.rows else ()
+        plots = (plot for plot in self.plots.values() if plot.panel in main)
+        return any(each.note for plot in plots for each in plot.pooled.values())
 
     def show(self, picture: Picture) -> None:
         """Draw a picture. Panels keep their zoom for as long as it fits them."""

@@ -148,9 +148,9 @@ class Problem:
             fitting = cores if cores and cores <= chip.cores else None
             controls.refill(self.controls["cores"], _or_auto(range(1, chip.cores + 1)), fitting)
             slider, most = self.controls["split_k"], self._most_slices
-            with slider.hold_sync():
-                slider.max = max(most, 2)
-                slider.value = min(self._wanted_slices, most)
+            # Not in one message: the browser would clip the value to the old range.
+            slider.max = max(most, 2)
+            slider.value = min(self._wanted_slices, most)
         finally:
             self._quiet = False
         for listener in list(self._listeners):
