@@ -2,6 +2,7 @@
 
 import re
 from functools import cache
+from pathlib import Path
 
 from matplotlib import font_manager
 from matplotlib.figure import Figure
@@ -29,10 +30,22 @@ def _family_with(character: str) -> str | None:
         except (OSError, RuntimeError):  # A bitmap font, or a damaged one.
             continue
         if font.get_char_index(ord(character)) and font.scalable:
-            # matplotlib's list of fonts is cached, and misses those installed since.
-            font_manager.fontManager.addfont(path)
-            return font.family_name
+            return _registered(path)
     return None
+
+
+@cache
+def _registered(path: str) -> str:
+    """A family of our own for a font file, which serves for bold text too.
+
+    matplotlib's list is cached, so it misses fonts installed since, and it warns of a missing bold.
+    """
+    family = f"ascviz {Path(path).stem}"
+    for weight in ("normal", "bold"):
+        font_manager.fontManager.ttflist.append(
+            font_manager.FontEntry(path, family, weight=weight, size="scalable")
+        )
+    return family
 
 
 @cache

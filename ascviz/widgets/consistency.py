@@ -1,6 +1,6 @@
 """The consistency view: one row at every position, or in batches of several sizes."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from ..ops import OperatorConsistency, OperatorStudy
@@ -91,9 +91,9 @@ class ConsistencyView(StudyView):
             self.refresh()
         super().click(spot)
 
-    def traces(self, spot: Spot) -> dict[str, Expression]:
+    def traces(self, spot: Spot) -> Mapping[str, Expression]:
         if spot.panel.link != "C" or self.pick is None:
-            return {}
+            return super().traces(spot)
         (rows, col), study, call = self.pick, both_levels(self.result)[self._cured], self.call()
         if study is not self.result:
             call = call.method("at_level", study.launch.level)

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from ..errors import check_choice
-from ..ops import OperatorStudy, OperatorVariance
+from ..ops import OperatorVariance
 from ..plots.operator_studies import without_and_with_cure
 from ..render.values import describe, value_text
 from .base import Expression, Given, Problem, Spot, controls
@@ -23,7 +23,7 @@ class StudyView(TracingView):
     """A study of the shared matmul, of another operator's case, or one that the user brought.
 
     A subclass has the matmul's part. For any other operator, a click picks the output whose trees
-    of adds are drawn.
+    of adds are drawn, and opens its traces if it has any.
 
     Attributes:
         at: The picked place in the study's map.
@@ -110,11 +110,24 @@ class StudyView(TracingView):
         return f"{case.label}, output {spot.col}: {distance}\n{describe(study.outputs[at])}"
 
     def click(self, spot: Spot) -> None:
-        if not isinstance(self.result, OperatorStudy):
-            super().click(spot)
-        elif spot.panel.link == "outputs":
+        if spot.panel.link == "outputs":
             self.at = spot.row, spot.col
             self.refresh()
+        super().click(spot)
+
+    def traces(self, spot: Spot) -> Mapping[str, Expression]:
+        """Only an operator that is one product of the Cube has traces."""
+        if spot.panel.link != "outputs" or self.at is None:
+            return {}
+        study, call = without_and_with_cure(self.result)[spot.panel.key == "on"], self.call()
+        if study is not self.result:
+            call = call.method("at_level", study.context.level)
+        pair = call.method("pair", self.at)
+        traces = {
+            case.label: pair.item(number).method("trace")
+            for number, case in enumerate(self.evaluator.run(pair))
+        }
+        return traces if all(self.evaluator.run(list(traces.values()))) else {}
 
 
 def spread_text(study: Any, name: str, spot: Spot) -> str:

@@ -1,5 +1,6 @@
 """The run-to-run variance view."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -68,8 +69,10 @@ class VarianceView(StudyView):
             self.refresh()
         super().click(spot)
 
-    def traces(self, spot: Spot) -> dict[str, Expression]:
-        if not isinstance(self.result, Variance) or spot.panel.key == "histogram":
+    def traces(self, spot: Spot) -> Mapping[str, Expression]:
+        if not isinstance(self.result, Variance):
+            return super().traces(spot)
+        if spot.panel.key == "histogram":
             return {}
         at, study = self.at or widest(self.result), self._study()
         bits = bits_of(study.element(*at).values)

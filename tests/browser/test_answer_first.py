@@ -94,7 +94,9 @@ def test_a_trace_opens_in_view_beside_the_element(notebook):
 def test_only_an_error_past_the_tolerance_is_warm(notebook):
     def warm_pixels():
         plot = out.locator("[data-key=error] .ascviz-base").screenshot()
-        red, _, blue = np.moveaxis(np.asarray(Image.open(io.BytesIO(plot)).convert("RGB"), int), 2, 0)
+        red, _, blue = np.moveaxis(
+            np.asarray(Image.open(io.BytesIO(plot)).convert("RGB"), int), 2, 0
+        )
         return np.count_nonzero((red > 200) & (blue < 20))
 
     notebook.execute(PLANTED)

@@ -14,7 +14,9 @@ PASTE = """(box, [text, times]) => {
 }"""
 DROP = """(target, files) => {
     const dataTransfer = new DataTransfer();
-    for (const [name, bytes] of files) dataTransfer.items.add(new File([new Uint8Array(bytes)], name));
+    for (const [name, bytes] of files) {
+        dataTransfer.items.add(new File([new Uint8Array(bytes)], name));
+    }
     target.dispatchEvent(new DragEvent("drop", {dataTransfer, bubbles: true, cancelable: true}));
 }"""
 

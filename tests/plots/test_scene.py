@@ -4,10 +4,12 @@ import ml_dtypes
 import numpy as np
 import PIL.Image
 import pytest
+from matplotlib import font_manager
 
 import ascviz as av
 from ascviz.plots import (
     Axis,
+    Banner,
     Boxes,
     Heatmap,
     Line,
@@ -19,6 +21,7 @@ from ascviz.plots import (
     Style,
     Text,
     bars,
+    static_html,
 )
 from ascviz.render import style
 from ascviz.render.coloring import ColorBar, Image
@@ -201,3 +204,24 @@ def test_a_long_table_cell_wraps_within_its_own_column():
     assert " ".join(line.get_text() for line in lines).split() == ["word"] * 60
     assert {line.get_position()[0] for line in lines} == {header.get_position()[0]}
     assert max(line.get_window_extent().x1 for line in lines) < figure.bbox.x1
+
+
+def test_a_static_result_keeps_users_text_as_text():
+    hostile = '<img src=x onerror="boom()">'
+    banner = Banner("fail", hostile, hostile, {hostile: hostile}, hostile)
+    described = Panel(hostile, Axis(), Axis(), [Heatmap(np.eye(2), VALUE)])
+    html = static_html(Picture([[described]], hostile, table=[[hostile]], banner=banner))
+    assert (html.count("<img"), html.count("&lt;img")) == (1, 8)
+    assert 'onerror="' not in html
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_chinese_file_name_is_drawn_where_the_machine_has_a_font(caplog):
+    fonts = map(font_manager.get_font, font_manager.findSystemFonts())
+    if not any(font.get_char_index(ord("输")) for font in fonts):
+        pytest.skip("This machine has no Chinese font")
+    described = Panel("输出.npy", Axis(ticks={0.5: "行"}), Axis(), [Heatmap(np.eye(2), VALUE)])
+    figure = av.figure(Picture([[described]], heading="运行日志" * 40))
+    figure.draw_without_rendering()
+    assert caplog.text == ""
+    assert figure.texts[0].get_window_extent().x1 < figure.bbox.x1

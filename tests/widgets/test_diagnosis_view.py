@@ -111,3 +111,35 @@ def test_results_with_nothing_to_show_still_draw(files):
     absent = av.diagnose(a, b, np.ma.masked_all((32, 48), np.float32))
     for result in (absent, av.diagnose(0 * a, b, np.zeros((32, 48), np.float32)), av.compare(a, a)):
         assert av.figure(result).to_bytes("png").startswith(b"\x89PNG")
+
+
+def test_names_give_files_their_roles_and_the_user_can_change_them(opened, files):
+    view = opened(av.compare)
+    np.save("first.npy", np.load("golden.npy") + 1)
+    np.save("second.npy", np.load("golden.npy"))
+    for name in ("golden.npy", "first.npy", "second.npy"):
+        view.files.add_path(name)
+    assert [row.role.label for row in view.files.rows] == ["Golden", "Output", "not used"]
+    assert not view.result.passed
+    view.files.rows[2].role.label = "Output"
+    assert [row.role.label for row in view.files.rows] == ["Golden", "not used", "Output"]
+    assert view.result.passed
+
+
+def test_a_test_folder_opens_the_diagnosis(opened, files, tmp_path):
+    a, b = files
+    for name, array in (("input/x1_gm", a), ("input/x2_gm", b), ("output/output", av.matmul(a, b))):
+        (tmp_path / "case" / name).parent.mkdir(parents=True, exist_ok=True)
+        array.tofile(f"case/{name}.bin")
+    view = opened("case")
+    assert (view.error, view.result.verdict) == ("", "rounding")
+    view.click(spot(view, "error", 3, 4))
+    assert view.detail.result.value == av.matmul(a, b)[3, 4]
+
+
+def test_a_raw_file_opens_and_asks_for_its_type(opened, files):
+    view = opened("a.bin")
+    assert "Choose its “Type”" in view.error
+    view.files["dump"].dtype.value, view.files["dump"].shape.value = "float16", "32, 72"
+    np.testing.assert_array_equal(view.result[0].matrix(), files[0])
+    assert opened("a.bin", dtype="half", shape=(32, 72)).result[0].shape == (32, 72)

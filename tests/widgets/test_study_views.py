@@ -113,3 +113,51 @@ def test_explore_opens_the_view_of_each_result(rng):
     assert isinstance(view, TraceView)
     view.click(view.canvas.spot("sum", 2.1, view.result.running_sum[2]))
     assert view.canvas.picture.table[1][4] == "32 to 47"
+
+
+@pytest.mark.parametrize("kind", [VarianceView, ConsistencyView])
+def test_every_operator_opens_on_its_effect_and_its_code_repeats_it(kind):
+    view = kind(Problem(**SMALL))
+    for name in kind.cases:
+        view.operator.value = name
+        assert (name, view.error, view.canvas.picture.banner.label) == (name, "", "Bits differ:")
+        assert any(panel.key.startswith("tree") for panel in view.canvas.picture.panels)
+        assert "ULP" in view.hover(view.canvas.spot("off", *np.add(view.result.widest[::-1], 0.5)))
+    assert replay(view)["study"].summary == view.result.summary
+
+
+def test_an_operators_result_opens_with_its_trees_and_traces():
+    x, weight = av.random_operand(4, 512), av.random_operand(16, 512, seed=1)
+    study = av.ops.linear.variance(x, weight, kernel=av.Kernel(split_k=4), runs=8)
+    view = av.explore(study)
+    row, col = study.widest
+    click(view, "off", row, col)
+    assert (view.result, view.at) == (study, (row, col))
+    assert "They first part at step" in view.detail.canvas.picture.heading
+    click(view, "on", row, col)
+    assert view.detail.canvas.picture.heading.endswith("Every step is the same.")
+
+    view = av.explore(av.ops.all_reduce, seed=1)
+    view.across.value = "algorithms"
+    click(view, "off", 3, 5)
+    assert (view.error, view.detail) == ("", None)
+    assert "algorithm='nhr'" in titles(view)[-1]
+
+
+def test_an_operators_diagnosis_reads_out_each_output():
+    x = av.random_operand(4, 64)
+    actual = av.ops.softmax(x)
+    actual[2, 5] *= 2
+    view = av.explore(av.ops.softmax.diagnose(x, actual=actual))
+    assert view.canvas.picture.banner.tone == "fail"
+    assert view.hover(view.canvas.spot("error", 5.5, 2.5)).startswith("[2, 5]: suspect")
+
+
+@pytest.mark.parametrize("settings", [{}, {"base_m": 32, "base_n": 64, "cores": 12}])
+def test_the_layout_is_the_schedule_that_the_other_tabs_run(settings):
+    explorer = av.explore(chip="950", m=96, n=128, k=1024, split_k=3, **settings)
+    for schedule in SCHEDULES:
+        explorer.problem.set(schedule=schedule)
+        drawn = explorer["tiling"].walk.schedule
+        assert drawn.blocks == explorer["variance"].result.launch.schedule.blocks
+    explorer.close()

@@ -96,3 +96,15 @@ def test_a_schedule_of_ones_own():
         view.step.value = 3
         assert view.canvas.picture.caption.startswith("Step 3 of")
         assert "16 partial sums" in view.hover(view.canvas.spot("c", 1, 1)).text
+
+
+def test_a_tiling_whose_verdict_rests_on_an_assumption_asks_for_it(tmp_path):
+    text = "M=512\nN=512\nK=512\nbaseM=256\nbaseN=256\nbaseK=32\n"
+    (tmp_path / "tiling.txt").write_text(text)
+    for source in (av.parse_tiling(text), tmp_path / "tiling.txt"):
+        with closing(av.explore(source)) as view:
+            assert view.canvas.picture.banner.sentence.endswith("Give “Chip” to settle it.")
+            assert view.panel.wanted == [view.chip]
+            for chip, tone in (("Ascend910B1", "fail"), ("Ascend950PR_9589", "pass")):
+                view.chip.value, view.dtype.value = chip, "float16"
+                assert view.canvas.picture.banner.tone == tone

@@ -67,10 +67,11 @@ class Page {
     root.addEventListener("keyup", (event) => advise(event.target.matches(".ascviz-plot") ? KEYS : HELP));
   }
 
-  /** Give plain keys to the plots and buttons. JupyterLab keeps the others, such as Ctrl+S. */
+  /** Give plain keys to the view's plots and controls. JupyterLab keeps the others, such as Ctrl+S. */
   claimKey(event) {
     const isPlain = !event.ctrlKey && !event.metaKey && !event.altKey && !(event.shiftKey && event.key === "Enter");
-    if (this.root.contains(event.target)) this.root.toggleAttribute("data-lm-suppress-shortcuts", isPlain);
+    const view = this.root.parentElement;
+    if (view?.contains(event.target)) view.toggleAttribute("data-lm-suppress-shortcuts", isPlain);
   }
 
   showStatus() {
