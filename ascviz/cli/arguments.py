@@ -175,10 +175,8 @@ def _compare(add: Callable[..., object]) -> None:
 
 
 def _diagnose(add: Callable[..., object]) -> None:
-    add(
-        "a", type=Input.of, help="the M x K operand, or alone, a folder with x1_gm.bin and the rest"
-    )
-    add("b", type=Input.of, nargs="?", help="the K x N operand")
+    add("a", type=Input.of, help="the M x K operand, a folder with x1_gm.bin, or an msprobe dump")
+    add("b", type=Input.of, nargs="?", help="the K x N operand, or a second msprobe dump")
     add("actual", type=Input.of, nargs="?", help="the output, or a dump of L1, L0C and GM records")
     add("--bias", type=Input.of, metavar="FILE", help="N values")
     add("--scale", type=_number_or_file, metavar="X", help="a number, or a file of N; raw: float32")
@@ -200,6 +198,7 @@ def _diagnose(add: Callable[..., object]) -> None:
     add("--determinism", type=int, metavar="LEVEL", help="0 to 3")
     add("--hf32", action="store_true", default=None, help="HF32 is meant to be on")
     add("--overflow", help="inf_nan or saturate")
+    add("--eps", type=float, action="append", metavar="X", help="norms' eps in an msprobe L0 dump")
 
 
 def _probe(add: Callable[..., object]) -> None:

@@ -9,10 +9,11 @@ import numpy as np
 
 from ..dump import Dump, Record
 from ..errors import Argument, AscvizError
+from ..files import is_msprobe
 from ..hardware import Array, get_format
 from ..ops.matmuls import experts_of_rows
 from ..sim import Kernel
-from ..verdicts.diagnose import Diagnosis, diagnose, diagnose_folder, diagnose_product
+from ..verdicts.diagnose import Diagnosis, diagnose, diagnose_folder, diagnose_product, holds_matmul
 from .arguments import Input
 from .inputs import check_width, given_tiling, only_record, read_values, shaped
 from .report import Exit, Report
@@ -21,6 +22,12 @@ _MOST_ROWS = 2**24
 
 
 def run(args: Namespace) -> Report:
+    if is_msprobe(args.a.path) and not holds_matmul(args.a.path):
+        from . import msprobe
+
+        return msprobe.run(args)
+    if args.eps:
+        raise AscvizError(Argument("eps"), " is for an msprobe dump. Leave it out.")
     transposes = {name: True for name in ("trans_a", "trans_b") if getattr(args, name)}
     tiling = given_tiling(args, dtype=args.dtype, out_dtype=args.out_dtype, **transposes)
     kernel = Kernel(

@@ -24,4 +24,4 @@ def run(args: Namespace) -> Report:
     other = args.b and args.b.path
     result = diagnose(args.a.path, other, eps=args.eps, kernel=kernel, partial=args.partial)
     status = Exit[result.outcome.upper()]
-    return Report(status, result.report.splitlines(), result.to_dict, [(result, {})])
+    return Report(status, result.report.splitlines(), result.to_dict, result)

@@ -18,6 +18,7 @@ _SPELLINGS = {
     "read_dump": "`ascviz dump`",
     "read_tiling": "`ascviz tiling`",
     "load": "av.load or av.explore in Python",
+    "torch.diagnose": "`ascviz diagnose`",
     "read_probe": "`ascviz probe`",
     "load_tensor": "`ascviz compare` or `ascviz diagnose`",
 }

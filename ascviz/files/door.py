@@ -26,7 +26,7 @@ _READERS: dict[Content, tuple[Callable[..., object], tuple[str, ...]]] = {
 def content_of(source: Source, **options: Any) -> Content:
     """What a source holds. A shape or a key in `options` says that it is meant as a tensor."""
     kind = identify(source)
-    if kind is not kinds.FOLDER and ({"dtype", "shape"} <= set(options) or "key" in options):
+    if not source.is_folder and ({"dtype", "shape"} <= set(options) or "key" in options):
         return "tensor"
     if kind.holds is None:
         raise kind.refusal(source, "a tensor, a dump or a tiling")

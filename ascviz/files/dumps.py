@@ -144,6 +144,8 @@ def _read_folder(source: Source, folder: Path, reading: Reading) -> None:
     else:
         _read_files(folder, {log: log for log in logs}, reading)
     if not reading.items and not reading.damage:
+        if identify(source) is kinds.MSPROBE:
+            raise kinds.MSPROBE.refusal(source, "a kernel's dump")
         skipped = first_few([f"{name} ({reason})" for name, reason in reading.skipped])
         raise FileFormatError(
             f"{folder} holds no dump: no asc_kernel_data_*.bin, no workspace, no output of "

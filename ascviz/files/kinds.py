@@ -9,11 +9,12 @@ from weakref import WeakKeyDictionary
 from ..dump import TREE_FILE, Reading, is_legacy, is_ring, read_text
 from ..errors import FileFormatError, Function
 from ..tiling import holds_struct, mentions_tiling
+from .msprobe import is_msprobe
 from .printed import holds_printed_tensor
 from .source import Source
 from .tables import is_table
 
-Content = Literal["tensor", "dump", "tiling", "probe", "finding"]
+Content = Literal["tensor", "dump", "tiling", "probe", "finding", "msprobe"]
 
 READERS: dict[Content, str] = {
     "tensor": "load_tensor",
@@ -21,6 +22,7 @@ READERS: dict[Content, str] = {
     "tiling": "read_tiling",
     "probe": "read_probe",
     "finding": "load",
+    "msprobe": "torch.diagnose",
 }
 TENSOR_SUFFIXES = (".npy", ".npz", ".safetensors", ".pt", ".pth")
 
@@ -105,6 +107,7 @@ def _unusable(description: str, signature: bytes, advice: str) -> Kind:
 _UNPACK = "Unpack it first."
 _AS_TEXT = "Save it as plain text."
 
+MSPROBE = Kind("an msprobe dump", is_msprobe, "msprobe")
 FOLDER = Kind("a folder", lambda source: source.is_folder, "dump")
 TREE = Kind(
     "a file of show_kernel_debug_data",
@@ -129,7 +132,7 @@ RAW = Kind("a raw tensor", lambda _: True, "tensor")
 
 # The first that fits is taken. To add a kind, list it here and give door.py its reader.
 _SIGNED = (
-    *(FOLDER, TREE, NPY, FINDING, TORCH, PROBE, NPZ, SAFETENSORS),
+    *(MSPROBE, FOLDER, TREE, NPY, FINDING, TORCH, PROBE, NPZ, SAFETENSORS),
     _unusable("an Office document", rb"PK\x03\x04.{26}(?:\[Content_Ty|_rels|docProps)", _AS_TEXT),
     _unusable("a zip archive", rb"PK\x03\x04", _UNPACK),
     _unusable("a Python pickle", rb"\x80[\x02-\x05][\x8a\x95c}\]]", "Save tensors as .npy."),

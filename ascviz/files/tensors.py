@@ -127,7 +127,7 @@ def states_type(source: Source) -> bool:
 def tensor_kind(source: Source, format: Format | None, extents: Sequence[int] | None) -> Kind:
     """What a file is, given that it is meant as a tensor. Raw values can look like anything."""
     kind = identify(source)
-    if kind in CONTAINERS or kind is kinds.FOLDER or source.is_pasted:
+    if kind in CONTAINERS or kind in (kinds.FOLDER, kinds.MSPROBE) or source.is_pasted:
         return kind
     if kind is kinds.TREE:
         return kinds.RAW if source.suffix == ".bin" else kinds.TABLE
@@ -161,6 +161,8 @@ def _members(source: Source, kind: Kind) -> Iterator[Members]:
 
 def _refusal(source: Source, kind: Kind) -> FileFormatError:
     name = source.name
+    if kind is kinds.MSPROBE:
+        return kind.refusal(source, "a tensor")
     if kind is kinds.FOLDER:
         advice = f"{name} is a folder. Name a file in it, or use "
         return FileFormatError(advice, Function("read_dump"), ".")

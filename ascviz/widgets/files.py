@@ -4,7 +4,7 @@ from pathlib import PurePath
 from typing import Any
 
 from ..errors import FileFormatError
-from ..files import Source, content_of, is_msprobe
+from ..files import Source, content_of
 from ..saving import load
 from ..studies.probe import read_probe
 from ..verdicts.diagnose import holds_matmul
@@ -19,12 +19,12 @@ from .tiling import GivenTilingView
 @view_of.register
 def _(path: str | PurePath, **options: Any) -> View:
     source = Source.at(path)
-    if is_msprobe(source):
-        return open_view(MsprobeView, folder=path, **options)
     if source.is_folder and holds_matmul(path):
         return open_view(DiagnosisView, folder=path, **options)
     # Raw bytes count as a tensor, whose type the view asks for.
     content = content_of(source, **{"dtype": None} | options)
+    if content == "msprobe":
+        return open_view(MsprobeView, folder=path, **options)
     if content == "probe":
         return view_of(read_probe(source), **options)
     if content == "finding":

@@ -46,6 +46,11 @@ class Writer:
         self.parents[key] = parent and f"Module.{parent}.forward.0"
         return key
 
+    def backward(self, key, grad, *results):
+        """Record the gradient of the call with this key."""
+        key = key.replace(".forward", ".backward")
+        self.data[key] = self._described({"input": [grad], "output": results}, key)
+
     def _record(self, key, output, args, kwargs, line):
         outputs = output if type(output) in (tuple, list) else [output]
         self.data[key] = {

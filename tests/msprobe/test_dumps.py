@@ -136,6 +136,16 @@ def test_an_all_reduce_is_judged_by_every_ranks_input(tmp_path, rng):
     assert all_reduce(tmp_path / "unsaid", rng, range(2), None).verdict == "inconclusive"
 
 
+@pytest.mark.parametrize(("kept", "cause"), [(80, None), (64, "k-tail")])
+def test_a_linear_modules_gradient_is_judged_by_its_forward_weight(tmp_path, rng, kept, cause):
+    grad, transposed, result = linear_layer(rng, kept)
+    with Writer(tmp_path) as dump:
+        key = dump.module("fc.Linear", grad * 0, result * 0, weight=transposed.T)
+        dump.backward(key, grad, result)
+    found = av.torch.diagnose(tmp_path)
+    assert (found.passed, found.cause) == (cause is None, cause)
+
+
 @pytest.fixture
 def single(tmp_path, rng):
     """A dump of one sound call, whose index can be changed and written again."""
@@ -199,6 +209,9 @@ def test_bad_input_gets_a_clear_error(tmp_path):
         two_steps(tmp_path / name)
     with pytest.raises(av.FileFormatError, match="several msprobe dumps: gpu, npu"):
         av.torch.diagnose(tmp_path)
+    for read in (av.read_dump, av.load_tensor):
+        with pytest.raises(av.FileFormatError, match=r"an msprobe dump.*av\.torch\.diagnose"):
+            read(tmp_path / "npu")
     with pytest.raises(av.AscvizError, match="eps must be"):
         av.torch.diagnose(tmp_path / "npu", eps="1e-5")
 

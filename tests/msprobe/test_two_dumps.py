@@ -102,6 +102,16 @@ def test_rounding_that_tips_a_token_is_no_fault(tmp_path):
     assert "tipped" in result.summary
 
 
+def test_the_gradient_of_a_conversion_that_did_nothing_is_not_compared(tmp_path, rng):
+    x = normal(rng, 4, 8)
+    for dtype, factor in ((np.float16, 1), (np.float32, 3)):
+        with Writer(tmp_path / dtype.__name__) as dump:
+            key = dump.call("Tensor.to", dtype(x), np.float32(x))
+            dump.backward(key, dtype(x), np.float32(x) * factor)
+    result = av.torch.diagnose(tmp_path / "float16", tmp_path / "float32")
+    assert (result.first, result.counts["unjudged"]) == (None, 1)
+
+
 def test_a_step_that_one_dump_lacks_is_no_pass(tmp_path):
     first, second = (two_steps(tmp_path / name, faulty=False) for name in "ab")
     for pair in ((first, second / "step2"), (first / "step2", second)):

@@ -177,29 +177,32 @@ def read_calls(folder: Path) -> Recording:
     parents = {key: x for key, x in _optional(folder, "construct.json").items() if type(x) is str}
     callers = {parent for key, parent in parents.items() if _MODULE_KEY.fullmatch(key)}
     lines = dict(_source_lines(_optional(folder, "stack.json")))
-    calls = []
-    for key, entry in index["data"].items():
-        match = _MODULE_KEY.fullmatch(key) or _FUNCTION_KEY.fullmatch(key)
+
+    def call(key: str, fields: dict[str, Any]) -> Call:
+        as_module = _MODULE_KEY.fullmatch(key)
+        match = as_module or _FUNCTION_KEY.fullmatch(key)
         parts = match.groupdict("") if match else {}
-        owner = _MODULE_KEY.fullmatch(key) or _MODULE_KEY.fullmatch(parents.get(key, ""))
-        fields = _dict(entry)
-        outputs = fields if parts.get("direction") == "parameters_grad" else fields.get("output")
-        calls.append(
-            Call(
-                key,
-                parts.get("family", ""),
-                parts.get("name", key),
-                parts.get("direction", ""),
-                (owner and owner["path"]) or "",
-                parts.get("number", ""),
-                _list(_value(fields.get("input_args", fields.get("input")), folder)),
-                _named(fields.get("input_kwargs"), folder),
-                _named(fields.get("parameters"), folder),
-                _list(_value(outputs, folder)),
-                key in callers,
-                *lines.get(key, ("", "")),
-            )
+        direction = parts.get("direction", "")
+        owner = as_module or _MODULE_KEY.fullmatch(parents.get(key, ""))
+        # A module's gradient is of the parameters and the children that its forward call had.
+        forward = ".forward".join(key.rsplit(".backward", 1)) if direction == "backward" else key
+        outputs = fields if direction == "parameters_grad" else fields.get("output")
+        return Call(
+            key,
+            parts.get("family", ""),
+            parts.get("name", key),
+            direction,
+            (owner and owner["path"]) or "",
+            parts.get("number", ""),
+            _list(_value(fields.get("input_args", fields.get("input")), folder)),
+            _named(fields.get("input_kwargs"), folder),
+            _named(_dict(index["data"].get(forward)).get("parameters"), folder),
+            _list(_value(outputs, folder)),
+            forward in callers,
+            *lines.get(forward, ("", "")),
         )
+
+    calls = [call(key, _dict(entry)) for key, entry in index["data"].items()]
     return Recording(str(index.get("framework", "pytorch")), calls)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from .calls import Call, NotJudged, Tensor, common_tensors, leaves
+from .calls import Call, NotJudged, Tensor, common_tensors, leaves, tensors_in
 from .differences import HIDDEN, Difference, difference
 from .findings import CallVerdict
 from .judging import Judged, summarised
@@ -38,7 +38,12 @@ class Trail:
 
     def follow(self, blank: CallVerdict, call: Call, other: Call, judges: Judges) -> CallVerdict:
         """The verdict on a pair of calls. `judges` judge each against its own inputs."""
+        if call.direction == "backward" and not call.is_module and _form(call) != _form(other):
+            # msprobe hooks a function's last autograd node, which a no-op shares with another call.
+            return blank.unjudged(NotJudged("the dumps recorded different steps of its gradient"))
         outputs = _differences({"output": call.outputs}, {"output": other.outputs})
+        if not tensors_in([call.outputs, other.outputs]):
+            outputs = _differences(call.inputs, other.inputs)  # An assignment returns nothing.
         if not outputs:
             return blank.unjudged(NotJudged("the two dumps have no output of it in common"))
         blank = replace(blank, error=max(x.size for x in outputs.values()))
@@ -109,6 +114,12 @@ def _differences(first: Any, second: Any) -> dict[str, Difference]:
     return {path: difference(*pair) for path, pair in common_tensors(first, second).items()}
 
 
+def _form(call: Call) -> list[tuple[tuple[int, ...], bool]]:
+    """Each output's shape, and whether it has an input's type."""
+    types = {x.dtype for x in tensors_in(call.inputs)}
+    return [(x.shape, x.dtype in types) for x in tensors_in(call.outputs)]
+
+
 def _pairs(call: Call, other: Call) -> Iterable[tuple[Tensor, Tensor]]:
     return common_tensors(call.outputs, other.outputs).values()
 
@@ -148,7 +159,7 @@ def _changed_argument(call: Call, other: Call, sides: list[Judged | None]) -> st
     """A number or a switch that the two calls were given differently, in words."""
     others = dict(leaves(other.inputs))
     for path, value in leaves(call.inputs):
-        pair = value, others.get(path)
+        pair: list[Any] = [value, others.get(path)]
         is_numbers = all(isinstance(x, int | float) for x in pair)
         if is_numbers and abs(pair[0] - pair[1]) > 0 and max(pair) > HIDDEN:
             return f"its {path} is {pair[0]!r} in the first dump and {pair[1]!r} in the second"

@@ -76,17 +76,17 @@ class MsprobeVerdict(Verdict):
     @property
     def first(self) -> str | None:
         """The key of the first faulty call, or of the one where two dumps part."""
-        return self._first and self._first.key
+        return self._first.key if self._first else None
 
     @property
     def cause(self) -> str | None:
         """That call's cause."""
-        return self._first and self._first.cause
+        return self._first.cause if self._first else None
 
     @property
     def source(self) -> str | None:
         """The line of the model that made that call, if stack.json has it."""
-        return (self._first and self._first.source) or None
+        return self._first.source or None if self._first else None
 
     @property
     def _first(self) -> CallVerdict | None:

@@ -1,5 +1,6 @@
 """`av.torch.diagnose`."""
 
+import math
 import os
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
@@ -80,9 +81,8 @@ def diagnose(
 
 def _checked_eps(eps: object) -> tuple[float, ...]:
     listed = [eps] if isinstance(eps, Real) else as_list(eps, _MAX_EPS)
-    if eps is not None and not (
-        listed and all(isinstance(x, Real) and 0 <= x < 1e9 for x in listed)
-    ):
+    are_numbers = all(isinstance(x, Real) and 0 <= float(x) < math.inf for x in listed)
+    if eps is not None and not (listed and are_numbers):
         raise AscvizError(
             Argument("eps"), f" must be a number of at least 0, or a few of them, not {eps!r:.60}."
         )
@@ -185,9 +185,8 @@ def _compared(*judges: Judge) -> Iterator[CallVerdict]:
         for call, blank in _tracked(dump, number, recordings[0].calls):
             if call.key in others:
                 calls = call, others[call.key]
-                sides = [
-                    partial(*each) for each in zip(judges, pair, recordings, calls, strict=True)
-                ]
+                each = zip(judges, pair, recordings, calls, strict=True)
+                sides = [partial(judge, own, read, x) for judge, own, read, x in each]
                 yield trail.follow(blank, *calls, sides)
             else:
                 yield blank.unjudged(_ALONE)

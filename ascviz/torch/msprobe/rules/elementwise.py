@@ -125,8 +125,9 @@ def subtract_from(got: Returned, input: Any, other: Any, *, alpha: float = 1) ->
 def divide(got: Returned, input: Any, other: Any, *, rounding_mode: str = "") -> Diagnosed:
     if not rounding_mode:
         return got.formula(np.divide, input, other)
-    wholes = {"floor": np.floor_divide, "trunc": lambda x, y: (x - np.fmod(x, y)) // y}
-    return _whole_quotient(got, wholes[rounding_mode], input, other)
+    if rounding_mode == "floor":
+        return _whole_quotient(got, np.floor_divide, input, other)
+    return _whole_quotient(got, lambda x, y: (x - np.fmod(x, y)) // y, input, other)
 
 
 @function("__rdiv__")

@@ -9,11 +9,11 @@ import numpy as np
 
 from .... import ops
 from ....activations import ACTIVATIONS
-from ....hardware import Array, to_float64
+from ....hardware import Array, cast, to_float64
 from ..calls import NotJudged
 from . import elementwise, products, reductions
 from .norms import default_eps, gains, joined
-from .registry import module
+from .registry import function, module
 from .returned import Diagnosed, Returned, doubted, kindest
 
 USUAL_EPS = 1e-5, 1e-6, 1e-12
@@ -44,6 +44,14 @@ def linear(got: Returned, input: Array, *, weight: Array, bias: Array | None = N
 def transposed_linear(got: Returned, x: Array, *, weight: Array, bias: Array) -> Diagnosed:
     """GPT-2's, whose weight is [in, out]."""
     return products.linear(got, x, weight.T, bias)
+
+
+@function("Module.Linear.backward Module.Conv1D.backward")
+def linear_gradient(got: Returned, grad: Array, *, weight: Array, bias: object = None) -> Diagnosed:
+    if got.out.itemsize > grad.itemsize:
+        # Under autocast the product is narrow, and is widened to the input's type afterwards.
+        got = got.only(cast(got.out, grad.dtype))
+    return products.linear(got, grad, weight.T if got.name == "Linear" else weight)
 
 
 @module("Embedding")

@@ -39,14 +39,14 @@ for _names, _move in _MOVES.items():
     _register(_names, _move)
 
 
-def _flat(*numbers: Any) -> list[Any]:
+def _flat(*numbers: Any) -> tuple[Any, ...]:
     """torch takes several extents or axes as a list, or one by one."""
-    return [x for _, x in leaves([list(x) if type(x) is tuple else x for x in numbers])]
+    return tuple(x for _, x in leaves([list(x) if type(x) is tuple else x for x in numbers]))
 
 
 def _indices(index: Array, dim: int) -> tuple[Array, ...]:
     """The places that gather reads and scatter writes."""
-    places = list(np.indices(index.shape, sparse=True))
+    places: list[Array] = list(np.indices(index.shape, sparse=True))
     places[dim] = index
     return tuple(places)
 

@@ -120,7 +120,7 @@ def _by_rows(got: Returned, rows: Array, reference: Callable[[Array], Any]) -> D
 def variance(
     got: Returned,
     input: Array,
-    dim: Axes = None,
+    dim: Any = None,
     unbiased: bool = True,
     keepdim: bool = False,
     *,

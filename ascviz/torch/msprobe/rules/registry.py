@@ -17,7 +17,10 @@ _modules: list[tuple[re.Pattern[str], Rule]] = []
 
 
 def function(names: str) -> Callable[[R], R]:
-    """Register a rule under some names. "Tensor.where" holds for that family alone."""
+    """Register a rule under some names. "Tensor.where" holds for that family alone.
+
+    "Module.Linear.backward" is a module's gradient.
+    """
 
     def register(rule: R) -> R:
         _functions.update(dict.fromkeys(names.split(), rule))
@@ -37,8 +40,11 @@ def module(classes: str) -> Callable[[R], R]:
 
 
 def rule_for(call: Call) -> Rule:
-    if call.direction != "forward":
-        raise NotJudged("the backward pass is not judged" if call.direction else "it is no call")
+    if call.direction not in ("forward", ""):
+        gradient = _functions.get(f"{call.family}.{call.name}.{call.direction}")
+        if gradient is None or call.has_modules:
+            raise NotJudged("of gradients, only those of a linear module's input are judged")
+        return gradient
     if call.has_modules:
         raise NotJudged("a module of modules: the calls in it are judged, not what joins them")
     if call.is_module:
