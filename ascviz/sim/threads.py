@@ -8,7 +8,7 @@ import threading
 import time
 from array import array
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from contextlib import suppress
 from functools import partial
 from queue import Empty, SimpleQueue
@@ -89,6 +89,7 @@ def _shared(work: Callable[[T], R], tasks: Sequence[T], threads: int) -> Iterato
         if index is None:
             return False
         try:
+            futures[index].set_running_or_notify_cancel()
             futures[index].set_result(work(tasks[index]))
         except BaseException as error:
             futures[index].set_exception(error)
@@ -111,6 +112,7 @@ def _shared(work: Callable[[T], R], tasks: Sequence[T], threads: int) -> Iterato
     finally:
         for index in unclaimed:
             del futures[index]
+        wait([future for future in futures.values() if future.running()])
 
 
 class _Crew:

@@ -74,9 +74,9 @@ def stream(mode: Mode, encoding: str, k_is_inner: bool, height: int, words: Valu
         gauge.take(cell, first, pairs)
         # The sums are exact in any order, so the accumulator may come last.
         factors = a.shifted(top * a.shape[1] + first)
-        for r, products in enumerate(_sums_of_products(factors, pairs, encoding, height)):
-            total = products + drafts.load(cell, r, 0, lanes=_CELL).to(F64)
-            drafts.store(rounding(total).to(F32), cell, r, 0)
+        for row, products in enumerate(_sums_of_products(factors, pairs, encoding, height)):
+            total = products + drafts.load(cell, row, 0, lanes=_CELL).to(F64)
+            drafts.store(rounding(total).to(F32), cell, row, 0)
 
     with loop(at.panels) as panel:
         inside = [panel * _CELLS_IN_PANEL + c for c in range(_CELLS_IN_PANEL)]
