@@ -7,9 +7,9 @@ import numpy as np
 from ..errors import check_int
 from ..hardware import Array, ceil_div
 from ..render import style
+from ..render.banner import Banner
 from ..render.model import (
     Axis,
-    Banner,
     Boxes,
     Heatmap,
     Layer,

@@ -29,10 +29,12 @@ MOVES = frozenset(
 )
 # These round once, whichever code runs them, unless a keyword such as alpha adds a step.
 EXACT = frozenset(("add", "sub", "mul", "div", "neg", "relu", "where", "masked_fill"))
+# The type of these follows both of their first arguments.
+_PROMOTING = ("pow", "atan2", "hypot", "logaddexp", "logaddexp2", "xlogy", "addcmul", "addcdiv")
 _INEXACT = """
-    acos acosh asin asinh atan atan2 atanh celu cos cosh digamma elu erf erfc erfinv exp exp2 expm1
-    glu hardsigmoid hardswish hypot lerp lgamma log log10 log1p log2 log_sigmoid logaddexp
-    logaddexp2 logit mish reciprocal rsqrt selu sin sinc sinh softplus tan xlogy addcmul addcdiv
+    acos acosh asin asinh atan atanh celu cos cosh digamma elu erf erfc erfinv exp exp2 expm1 glu
+    hardsigmoid hardswish lerp lgamma log log10 log1p log2 log_sigmoid logit mish reciprocal rsqrt
+    selu sin sinc sinh softplus tan
     cumprod cumsum logcumsumexp logsumexp log_softmax _log_softmax nansum prod std std_mean var
     var_mean norm linalg_vector_norm cdist bilinear batch_norm group_norm instance_norm
     avg_pool1d avg_pool2d avg_pool3d adaptive_avg_pool1d adaptive_avg_pool2d adaptive_avg_pool3d
@@ -42,43 +44,33 @@ _INEXACT = """
 
 def widened(name: str, *args: Any, **kwargs: Any) -> Any:
     """An operator in float64, with its results rounded to the type that it would have given."""
-    dtype = kwargs.get("dtype") or args[0].dtype if isinstance(args[0], Tensor) else None
-    if name in _PROMOTING:
+    if name in _PROMOTING or "alpha" in kwargs:
         dtype = torch.result_type(args[0], args[1])
-    if dtype not in FLOATS or torch.float64 in (getattr(x, "dtype", None) for x in args[2:]):
+    else:
+        dtype = kwargs.get("dtype") or args[0].dtype
+    if dtype not in FLOATS:
         return None
     kwargs.pop("dtype", None)
     wide = getattr(torch.ops.aten, name)(*map(_wide, args), **kwargs)
     return tuple(x.to(dtype) for x in wide) if isinstance(wide, tuple) else wide.to(dtype)
 
 
-_PROMOTING = frozenset(
-    (
-        "pow",
-        "atan2",
-        "hypot",
-        "logaddexp",
-        "logaddexp2",
-        "xlogy",
-        "addcmul",
-        "addcdiv",
-        "add",
-        "sub",
-    )
-)
-
-
 def _wide(value: Any) -> Any:
-    if isinstance(value, Tensor) and value.dtype in FLOATS:
-        return value.to(torch.float64, memory_format=torch.contiguous_format)
-    return value
+    return value.double() if isinstance(value, Tensor) and value.dtype in FLOATS else value
+
+
+def laid_out_like(given: Tensor, out: Tensor) -> Tensor:
+    """Models take views that rely on an output's having the layout of its input."""
+    if given.is_contiguous() or given.shape != out.shape:
+        return out
+    return torch.empty_like(given).copy_(out)
 
 
 def _activation(name: str, input: Tensor, inplace: bool = False) -> Tensor | None:
     if input.dtype not in FLOATS:
         return None
     out = to_tensor(ACTIVATIONS[name](as_array(input, "The input")))
-    return input.copy_(out) if inplace else out
+    return input.copy_(out) if inplace else laid_out_like(input, out)
 
 
 def _gelu(input: Tensor, approximate: str = "none") -> Tensor | None:
@@ -103,12 +95,14 @@ def _convolution(input: Tensor, weight: Tensor, bias: Tensor | None, *rest: Any)
     weight, bias = weight.float(), None if bias is None else bias.float()
     # A new copy of each sample has one layout and alignment, wherever it was in the batch.
     samples = (torch.empty(x.shape, dtype=torch.float32).copy_(x) for x in input.split(1))
-    return torch.cat([torch.convolution(x, weight, bias, *rest) for x in samples]).to(input.dtype)
+    out = torch.cat([torch.convolution(x, weight, bias, *rest) for x in samples]).to(input.dtype)
+    is_channels_last = input.ndim == 4 and input.stride(1) < input.stride(3)
+    return out.contiguous(memory_format=torch.channels_last) if is_channels_last else out
 
 
 # Each takes the arguments of the operator of its name, and gives None to leave it to PyTorch.
 STEADY: dict[str, Callable[..., Any]] = {
-    **{name: partial(widened, name) for name in _INEXACT},
+    **{name: partial(widened, name) for name in (*_INEXACT, *_PROMOTING)},
     **{name: partial(_activation, name) for name in ("silu", "sigmoid", "tanh")},
     **{name: partial(_scaled_sum, name) for name in ("add", "sub")},
     "gelu": _gelu,

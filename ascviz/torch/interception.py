@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
 from inspect import signature
+from types import FunctionType
 from typing import Any, NoReturn
 
 import torch
@@ -187,6 +188,12 @@ def layers_replaced(model: torch.nn.Module, run: LayerFunction) -> Iterator[None
         yield
 
 
+def _unguarded(function: Any) -> Any:
+    """A function of torch.nn.functional, minus the check that hands it to a mode in one piece."""
+    names = function.__globals__ | {"has_torch_function": lambda tensors: False}
+    return FunctionType(function.__code__, names, argdefs=function.__defaults__)
+
+
 class _Layers(TorchFunctionMode, Products):  # type: ignore[misc]
     def __init__(self, modules: Modules, run: LayerFunction) -> None:
         self.modules, self._run = modules, run
@@ -205,5 +212,5 @@ class _Layers(TorchFunctionMode, Products):  # type: ignore[misc]
                 return result
         elif func is functional.multi_head_attention_forward:
             with self:
-                return torch.overrides.redispatch_function(func, types, args, kwargs)
+                return _unguarded(func)(*args, **kwargs)
         return func(*args, **kwargs)

@@ -3,7 +3,7 @@
 import threading
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import chain
 from typing import Any
 
@@ -132,9 +132,11 @@ def _without_cache(
     caches = {name: x for name, x in kwargs.items() if hasattr(x, "get_seq_length")}
     plain = {name: x for name, x in kwargs.items() if name not in caches}
     tensors = [x for x in (*args, *plain.values()) if isinstance(x, Tensor) and x.ndim > 1]
-    if any(cache.get_seq_length() != x.shape[1] for cache in caches.values() for x in tensors):
-        return None
-    return args, plain
+    # A cache that has no length must not stop the user's run.
+    with suppress(Exception):
+        if all(cache.get_seq_length() == x.shape[1] for cache in caches.values() for x in tensors):
+            return args, plain
+    return None
 
 
 def check_model(model: object) -> None:

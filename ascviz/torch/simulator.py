@@ -20,6 +20,7 @@ from ..schedule import share
 from ..sim import Kernel
 from ..wording import first_few
 from .formats import Patterns
+from .host import laid_out_like
 from .layers import Layer, fitted_kernel, lacking
 from .modules import Modules
 from .products import FLOATS, PRODUCTS, Products
@@ -164,11 +165,8 @@ class Simulator(Products):
             recipe = "inference"
             notes.append("High-performance attention is only for float16, so it is not used.")
         operation = ops.attention.bind(q, k, v, mask, is_causal, scale, recipe=recipe)
-        out = _like(given, self._run(operation, kernel, notes).reshape(*lead, queries, -1))
-        # Models view the output on the strength of its having the query's layout.
-        if query.is_contiguous() or out.shape != query.shape:
-            return out
-        return torch.empty_like(query).copy_(out)
+        out = self._run(operation, kernel, notes).reshape(*lead, queries, -1)
+        return laid_out_like(query, _like(given, out))
 
     def softmax(self, input: Tensor, dim: int, dtype: torch.dtype | None = None) -> Tensor | None:
         input = input if dtype is None else input.to(dtype)

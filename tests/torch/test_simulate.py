@@ -410,6 +410,23 @@ def test_the_hosts_share_does_not_follow_the_batch(function, dtype):
     torch.testing.assert_close(together, function(x), rtol=0.02, atol=0.02)
 
 
+@pytest.mark.filterwarnings("ignore:Nothing was simulated")
+@pytest.mark.parametrize(
+    "function",
+    [
+        F.gelu,
+        F.softplus,
+        lambda x: x.softmax(1),
+        lambda x: x.cumsum(1),
+        lambda x: F.conv2d(x, torch.ones(2, 8, 1, 1)),
+        lambda x: F.layer_norm(x, (5,)),
+    ],
+)
+def test_outputs_are_laid_out_as_pytorchs(function):
+    x = torch.randn(2, 4, 5, 8).permute(0, 3, 1, 2)
+    assert run(Function(function), x)[0].stride() == function(x).stride()
+
+
 def test_layers_can_be_replaced_with_gradients_on():
     from ascviz.torch.interception import layers_replaced
 
