@@ -85,7 +85,7 @@ def model_study_picture(result: ModelStudy, case: int | None = None) -> Picture:
 
 
 def _banner(study: ModelStudy) -> Banner:
-    findings = _what_ifs(study.notes)
+    findings = what_ifs(study.notes)
     cases = counted(len(study.labels), study.cases_name)
     if study.first is None:
         sentence = f"{cases} agree in every module."
@@ -100,7 +100,7 @@ def _banner(study: ModelStudy) -> Banner:
     return Banner("caution", "Bits differ:", sentence, findings, study.summary)
 
 
-def _what_ifs(notes: Sequence[str]) -> dict[str, str]:
+def what_ifs(notes: Sequence[str]) -> dict[str, str]:
     said = " ".join(note for note in notes if WHAT_IF in note)
     return {"what-if": said} if said else {}
 
@@ -179,7 +179,7 @@ def calls_table(run: Simulation) -> tuple[list[str], list[str], Array]:
 @picture.register
 def simulation_picture(result: Simulation) -> Picture:
     layers, operators, counts = calls_table(result)
-    findings = _what_ifs(result.notes)
+    findings = what_ifs(result.notes)
     if result.changes:
         findings[counted(len(result.changes), "note")] = " ".join(result.changes)
     sentence = (

@@ -70,12 +70,8 @@ class _Dispatcher(TorchDispatchMode):  # type: ignore[misc]
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
-        with torch._C.DisableTorchFunction():
-            if self._simulator.modules.is_elsewhere or func.is_view:
-                return func(*args, **kwargs)
-            return self._run(func, args, kwargs)
-
-    def _run(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        if self._simulator.modules.is_elsewhere or func.is_view:
+            return func(*args, **kwargs)
         name, host = func.overloadpacket.__name__, self._simulator.report.host
         if func.namespace != "aten":
             name = f"{func.namespace}::{name}"

@@ -13,13 +13,13 @@ from ..modules import Modules
 from ..report import Call, shown
 from ..settings import Settings
 from .locating import Origin, capture
-from .running import USUAL_RUNS, Plan, Runner, Trial
+from .running import USUAL_RUNS, Runner, RunPlan, Trial
 
 
 class Opener(NamedTuple):
     """`last_calls` is `Baseline`'s."""
 
-    plan: Plan
+    plan: RunPlan
     layers: tuple[str, ...]
     last_calls: Array
     prompt: int
@@ -62,7 +62,9 @@ def open_first_call(
             "cache."
         )
     trial = Trial("", settings.seed)
-    runner = Runner(Plan(modules.model, Inputs(*modules.first_arguments), settings, (trial,), 0, 0))
+    runner = Runner(
+        RunPlan(modules.model, Inputs(*modules.first_arguments), settings, (trial,), 0, 0)
+    )
     call = capture(runner, trial, lambda x: (x.layer, x.operation.name) == (layer, operator))
     if call is None:
         raise AscvizError(f"The first forward pass has no {operator} in {shown(layer)}.")

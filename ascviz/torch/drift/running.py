@@ -34,7 +34,7 @@ class Trial(NamedTuple):
     size: int | None = None
 
 
-class Plan(NamedTuple):
+class RunPlan(NamedTuple):
     """All that it takes to make a study's runs again.
 
     Attributes:
@@ -56,7 +56,7 @@ class Runner:
         step: How many forward passes of the present run have ended.
     """
 
-    def __init__(self, plan: Plan, simulator: Simulator | None = None) -> None:
+    def __init__(self, plan: RunPlan, simulator: Simulator | None = None) -> None:
         self.plan, self.step = plan, 0
         self.simulator = simulator or Simulator(plan.model, plan.settings)
 

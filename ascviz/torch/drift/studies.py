@@ -20,7 +20,7 @@ from .comparing import Baseline, Difference
 from .locating import Origin, find_origin
 from .opening import Opener
 from .result import ModelConsistency, ModelVariance
-from .running import USUAL_RUNS, Plan, Runner, Trial, tokens_to_generate
+from .running import USUAL_RUNS, Runner, RunPlan, Trial, tokens_to_generate
 
 MAX_CASES = 1024
 MAX_BATCH = 2**16
@@ -87,15 +87,15 @@ def _plan(
     tokens: int | None,
     batch_axis: int,
     keywords: dict[str, Any],
-) -> Plan:
+) -> RunPlan:
     check_model(model)
     settings, rest = Settings.split(keywords)
     inputs = Inputs.of(model, args, rest)
     axis = check_int("batch_axis", batch_axis, 0, min(inputs.tensors[0].ndim - 1, 1))
-    return Plan(model, inputs, settings, (), tokens_to_generate(model, inputs, tokens), axis)
+    return RunPlan(model, inputs, settings, (), tokens_to_generate(model, inputs, tokens), axis)
 
 
-def _findings(plan: Plan, tokenizer: Any) -> dict[str, Any]:
+def _findings(plan: RunPlan, tokenizer: Any) -> dict[str, Any]:
     """The fields of a `ModelStudy`."""
     if tokenizer is not None and not hasattr(tokenizer, "decode"):
         raise AscvizError(Argument("tokenizer"), " must have a method decode(ids).")
