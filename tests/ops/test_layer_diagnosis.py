@@ -57,6 +57,7 @@ def test_a_norms_faults_are_named_with_their_numbers(rng, dtype):
     for output, cause, words in [
         (rms(x, 1, count=256), "padding", "256"),
         (rms(x, 1, eps=1e-5), "eps", "1e-05"),
+        (rms(x, 1, eps=2e-3), "eps", "0.002"),
         (rms(x, 2), "formula", "1 + gamma"),
         (0 * x, "unwritten", "all 0"),
     ]:

@@ -74,9 +74,12 @@ class _Rows:
         """Those distances over the bound. A fault moves its rounding errors along with it."""
         exact, _, loose = self.expected
         relative = np.median(np.nan_to_num(loose / np.abs(exact), posinf=0), axis=1, keepdims=True)
-        moved = np.nan_to_num(np.abs(values - exact), posinf=0)
-        last_cast = np.minimum(moved, ulp(values, self.format))
-        return _ratio(self.excess(values), loose + moved * np.minimum(relative, _BLIND) + last_cast)
+        sizes = [np.nan_to_num(np.abs(x), posinf=0) for x in (values, exact)]
+        shrunk = np.fmin(sizes[0].sum(1, keepdims=True) / sizes[1].sum(1, keepdims=True), 1)
+        grown = np.maximum(sizes[0] - shrunk * sizes[1], 0) * np.minimum(relative, _BLIND)
+        last_cast = np.where(values == exact, 0, ulp(sizes[0], self.format))
+        bound = np.where(np.isinf(loose), loose, shrunk * loose + grown + last_cast)
+        return _ratio(self.excess(values), bound)
 
     def beyond_fine(self, values: Array, margin: float = 1) -> Array:
         """What float32 arithmetic leaves unexplained, over the bound."""

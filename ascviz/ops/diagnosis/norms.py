@@ -163,7 +163,7 @@ class _Normalised(OutputAccount):
         estimate = Rsqrt(cast(mean_square + eps, "float32")).run(Context.of(seed=0))
         said = "the root's reciprocal is Rsqrt's 8-bit estimate"
         yield Hypothesis("coarse-estimate", said, norm(d, to_float64(estimate) ** -2))
-        other = best_fit(lambda value: norm(d, mean_square + value), seen, 1e-12, 10)
+        other = best_fit(lambda value: norm(d, mean_square + value), seen, 1e-12, 1e3)
         yield Hypothesis(
             "eps", f"eps is about {other:.2g}, not {eps:g}", norm(d, mean_square + other)
         )
