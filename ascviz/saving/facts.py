@@ -31,8 +31,9 @@ def facts_of(result: object, brief: bool, depth: int = 0) -> dict[str, Any]:
         brief: Leave out arrays, long lists and what is slow to work out, since the result itself
             can be made again.
     """
+    kind: type = type(result)
     found = {}
-    for name in _attributes(type(result), brief):
+    for name in _attributes(kind, brief):
         # Some are no data, and some properties refuse where they do not apply.
         with suppress(Exception):
             found[name] = _data(getattr(result, name), brief, depth + 1)

@@ -22,8 +22,11 @@ def results(tmp_path_factory):
     for folder, factor in zip(folders, (2, 1), strict=True):
         with Writer(folder) as writer:
             writer.call("Torch.matmul", factor * x @ x.T, x, x.T)
+    scan = av.torch.scan(model, x, formats=["W8A16"], kind="logits", probes=2)
     return {
         "simulation": run,
+        "scan": scan,
+        "plan": scan.plan(kl=1),
         "variance": av.torch.variance(model, x, runs=3, kernel=SPLIT),
         "batches": av.torch.batch_consistency(model, x, sizes=[1, 4]),
         "msprobe": av.torch.diagnose(folders[0]),
@@ -46,6 +49,7 @@ def test_that_data_has_the_tables_and_the_call(results, reopened):
     loaded = reopened(results["variance"])
     np.testing.assert_array_equal(loaded.errors, results["variance"].errors)
     assert loaded.provenance.call.startswith("av.torch.variance(<Sequential>, input0, runs=3")
+    assert reopened(results["plan"]).formats == results["plan"].formats != {}
     assert reopened(results["msprobe"]).faults[0].key == results["msprobe"].first
 
 
