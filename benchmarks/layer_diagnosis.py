@@ -7,8 +7,8 @@ import torch
 from torch.nn import functional
 
 from ascviz import ops
-from benchmarks import layer_kernels as kernels
 from benchmarks.harness import Row
+from yardsticks import layer_kernels as kernels
 
 SEED = 2027
 # A slip counts as a fault where it moves an output by this many times the worst error that the
