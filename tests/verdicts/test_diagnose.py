@@ -274,7 +274,7 @@ def test_errors_that_whole_lines_share_are_not_atomic_adds(rng, dtype, k):
         assert av.diagnose(a, b, av.cast(good * gains, dtype)).verdict == "fault"
 
 
-@pytest.mark.parametrize("seed", [20, 483, 490, 510, 521, 771, 794])
+@pytest.mark.parametrize("seed", [20, 483, 490, 510, 521, 771, 794, 2000020])
 def test_unstated_rounding_of_constants_and_small_integers_is_known_by_its_bits(seed):
     result = diagnose(cases.coarse(seed))
     assert result.verdict == "rounding"

@@ -68,9 +68,13 @@ def allowed_sum(sample: Sample, ways: list[NarrowSum]) -> NarrowSum | None:
     calm = sample.usable & (sample.per_cell(gross) == 0)
     if not (calm & window.suspect).any():
         return None
-    if sample.variety(calm) < VARIED:
+    # Statistics fail on equal outputs, and on small integers, which seldom round at all.
+    is_uniform = sample.variety(calm) < VARIED
+    rounds_seldom = sample.product.quantum and sample.variety(calm & window.suspect) < VARIED
+    found = None if is_uniform else next((x for x in ways if _resembles(sample, x, calm)), None)
+    if found is None and (is_uniform or rounds_seldom):
         return next((way for way in ways if gives(sample, [way], calm)), None)
-    return next((way for way in ways if _resembles(sample, way, calm)), None)
+    return found
 
 
 def gives(sample: Sample, ways: list[NarrowSum], marks: Array) -> bool:
