@@ -1,6 +1,7 @@
 """An msprobe dump's calls, against their verdicts and errors."""
 
 import math
+import textwrap
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import PureWindowsPath
@@ -29,6 +30,7 @@ _UNKNOWN, _EXACT, _LOST = _LOWEST - 2.6, _LOWEST - 1.3, _HIGHEST + 1.3
 _MAX_POINTS = 1500
 _MAX_LABELS = 12
 _LISTED = 5
+_TIP_WIDTH = 72
 
 
 @picture.register
@@ -65,7 +67,7 @@ def tip(call: CallVerdict) -> str:
     label = _LOOKS[call.verdict][0].label + (f" ({call.cause})" if call.cause else "")
     error = "" if call.error is None else f", off by {call.error:.2g}"
     lines = call.name, f"{label}{error}", call.reason or call.detail, _line(call)
-    return "\n".join(filter(None, lines))
+    return "\n".join(part for line in lines for part in textwrap.wrap(line, _TIP_WIDTH))
 
 
 def _height(call: CallVerdict) -> float:

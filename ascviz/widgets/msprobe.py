@@ -68,7 +68,7 @@ class MsprobeView(View):
             files.put("folder", folder)
             files.put("other", other)
         super().__init__(None, own, files=files)
-        self.flagged.observe(lambda change: self.open(change.new), "value")
+        self.flagged.observe(lambda change: self.open(change.new or None), "value")
 
     def _is_first_dump(self, source: Source) -> bool:
         return "folder" not in self.files and is_msprobe(source)
@@ -101,12 +101,14 @@ class MsprobeView(View):
         self._listed, self._opened = result, None
         self._calls = {(call.process, call.position): call for call in result.calls}
         names = {call.process: call.where for call in result.calls}
-        processes = {f"{number + 1}: {names[number]}": number for number in sorted(names)}
+        if len(set(names.values())) < len(names):  # Processes that have no rank.
+            names = {number: f"{name}, folder {number + 1}" for number, name in names.items()}
+        processes = {names[number]: number for number in sorted(names)}
         start = result.find(result.first).process if result.calls else None
         controls.refill(self.process, processes, start)
         doubtful = [call for call in result.calls if call.verdict == "inconclusive"]
         flagged = {call.name: call for call in [*result.faults, *doubtful][:_MAX_LISTED]}
-        controls.refill(self.flagged, {"choose": None} | flagged, None)
+        controls.refill(self.flagged, {"choose": ""} | flagged, "")
 
     def hides(self) -> list[controls.Control]:
         return [x for x in (self.process, self.flagged) if len(x.options) < 2]

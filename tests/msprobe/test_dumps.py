@@ -117,6 +117,18 @@ def test_a_norm_is_known_by_its_class(tmp_path, rng, settings, verdict, cause):
     assert (result.verdict, result.cause) == (verdict, cause)
 
 
+def test_an_unfamiliar_linear_may_have_a_formula_of_its_own_but_no_lost_tail(tmp_path, rng):
+    x, weight, y = linear_layer(rng)
+    short = np.float16(np.float32(x[:, :64]) @ np.float32(weight[:, :64]).T)
+    with Writer(tmp_path) as dump:
+        for number, output in enumerate((y, np.maximum(y, 0), short)):
+            dump.module(f"{number}.MyLinear", output, x, weight=weight)
+        dump.module("3.Linear", np.maximum(y, 0), x, weight=weight)
+        dump.module("4.RowParallelLinear", y + 1, x, weight=weight)
+    verdicts = [call.verdict for call in av.torch.diagnose(tmp_path).calls]
+    assert verdicts == ["rounding", "inconclusive", "fault", "fault", "unjudged"]
+
+
 def all_reduce(folder, rng, ranks, group, lost=None):
     terms = normal(rng, 4, 8, 32)
     total = terms[[rank for rank in range(4) if rank != lost]].sum(0, np.float32)
@@ -175,6 +187,18 @@ class Payload:
 
     def __reduce__(self):
         return open, (str(self.path), "w")
+
+
+@pytest.mark.parametrize("junk", [None, [], {}, 0, "x", [[-1]], 10**30])
+def test_junk_in_an_entry_is_never_a_crash_or_a_fault(single, junk):
+    entry = single.data["Functional.linear.0.forward"]
+    for owner in (entry["output"][0], entry["input_args"][1], entry):
+        for name, value in list(owner.items()):
+            owner[name] = junk
+            single.write()
+            assert av.torch.diagnose(single.folder).first is None
+            assert av.torch.diagnose(single.folder, single.folder).first is None
+            owner[name] = value
 
 
 @pytest.mark.parametrize("damage", ["pickle", "cut", "another"])

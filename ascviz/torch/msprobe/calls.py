@@ -257,9 +257,9 @@ def _value(entry: Any, folder: Path, depth: int = 0) -> Any:
     kind, value, shape = entry.get("type"), entry.get("value"), entry.get("shape")
     if not isinstance(kind, str):
         return {name: _value(item, folder, depth + 1) for name, item in entry.items()}
-    if isinstance(shape, list) and all(type(n) is int and n >= 0 for n in shape):
+    if isinstance(shape, list) and all(type(n) is int and 0 <= n < 2**40 for n in shape):
         statistics = tuple(_number(entry.get(name)) for name in STATISTICS)
-        checksum, file = (x and str(x) for x in (entry.get("md5"), entry.get("data_name")))
+        checksum, file = (str(x) if x else None for x in (entry.get("md5"), entry.get("data_name")))
         return Tensor(str(entry.get("dtype")), tuple(shape), statistics, checksum, file, folder)
     if kind == "torch.ProcessGroup":
         return Group(tuple(x for x in _list(entry.get("group_ranks")) if type(x) is int))

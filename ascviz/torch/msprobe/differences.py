@@ -47,7 +47,7 @@ def difference(first: Tensor, second: Tensor) -> Difference:
         if first.checksum == second.checksum:
             return Difference(0, unit, True)
         # The least that it can be: one value, by one rounding.
-        size = max(size, (unit or 1) / math.sqrt(first.size))
+        size = max(size, (unit or 1) / math.sqrt(first.size or 1))
     # A statistic is itself a long float32 sum.
     return Difference(size, unit and max(unit, math.sqrt(first.size) * 2.0**-24), False)
 

@@ -28,16 +28,29 @@ _PLAIN_NORMS = re.compile(
     r"(Llama|Mistral|Mixtral|Qwen[23](Moe)?|Deepseek[Vv][23]|Glm4?(Moe)?|Phi3|SmolLM3)RMSNorm"
     r"|(T5|MT5|Fused)?LayerNorm"
 )
-_ROOT_ONLY = re.compile(r".*RMSNorm|M?T5LayerNorm")
+_ROOT_ONLY = re.compile(r".*(RMS|Rms)Norm|.*T5LayerNorm")
+_PLAIN_LINEARS = re.compile(r"(Replicated|(Merged)?ColumnParallel|QKVParallel)?Linear")
+# The causes that a class could have by design, unlike a lost tile or a wrong stride.
+_OF_A_FORMULA = "formula", "epilogue", "bias", "transposed", "narrowed-inputs", "unknown"
 # eps shows most in the smallest rows, so those tell which values fit.
 _EPS_ROWS = 16
 
 
-@module(r"(Replicated|(Merged)?ColumnParallel|QKVParallel|NonDynamicallyQuantizable)?Linear")
+@module(r"(?!.*(RowParallel|Norm)).*Linear.*")
 def linear(got: Returned, input: Array, *, weight: Array, bias: Array | None = None) -> Diagnosed:
+    """A row-parallel one is left out, since it adds the other ranks' shares."""
     # Megatron and vLLM can hand the bias back, for a later kernel to add.
     is_deferred = any(isinstance(x, np.ndarray) for x in got.outputs[1:])
-    return products.linear(got, input, weight, None if is_deferred else bias)
+    found = products.linear(got, input, weight, None if is_deferred else bias)
+    return found if _PLAIN_LINEARS.fullmatch(got.name) else _unless_meant(got, found)
+
+
+def _unless_meant(got: Returned, found: Diagnosed) -> Diagnosed:
+    """An unfamiliar class may have a formula of its own. That would show in every row."""
+    is_everywhere = np.atleast_1d(found.suspect).any(axis=-1).all()
+    if found.cause in _OF_A_FORMULA and is_everywhere:
+        return doubted(found, f"{found.detail}; that may be what {got.name} is meant to do")
+    return found
 
 
 @module("Conv1D")
@@ -101,7 +114,7 @@ def softmax(got: Returned, input: Array) -> Diagnosed:
     return kindest(reductions.softmax(got, input, dim) for dim in reversed(range(input.ndim)))
 
 
-@module(r".*(RMSNorm|LayerNorm|LayerNorm1P)")
+@module(r".*(RMSNorm|RmsNorm|LayerNorm|LayerNorm1P)")
 def norm(
     got: Returned,
     input: Array,
@@ -133,10 +146,7 @@ def norm(
         choices = [*USUAL_EPS, *(default_eps(x) if got.name == "RMSNorm" else [])]
         found = _with_unknown_eps(got, judged, choices, x)
     is_known = _PLAIN_NORMS.fullmatch(got.name) or _OFFSET_NORMS.fullmatch(got.name)
-    is_everywhere = found.suspect.any(axis=-1).all() and found.cause == "unknown"
-    if not is_known and (found.cause == "formula" or is_everywhere):
-        return doubted(found, f"{found.detail}; that may be what a {got.name} is meant to do")
-    return found
+    return found if is_known else _unless_meant(got, found)
 
 
 def _with_unknown_eps(
