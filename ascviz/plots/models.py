@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..errors import check_int
+from ..errors import check_choice, check_int
 from ..hardware import Array, ceil_div
 from ..render import style
 from ..render.banner import Banner
@@ -65,19 +65,24 @@ def errors_of(study: ModelStudy, case: int | None) -> Array:
 
 
 @picture.register
-def model_study_picture(result: ModelStudy, case: int | None = None) -> Picture:
-    """`case` is the run or batch size to show. By default each cell has the largest of all."""
+def model_study_picture(
+    result: ModelStudy, case: int | None = None, layer: str | None = None
+) -> Picture:
+    """`case` is the run or batch size to show. By default each cell has the largest of all.
+
+    `layer` is a module to outline.
+    """
     errors = errors_of(result, case)
     subject = f"Any other {result.cases_name}" if case is None else result.labels[case].capitalize()
-    title = f"{subject} against {result.labels[0]}"
+    modules = _map(result, errors, f"{subject} against {result.labels[0]}", layer)
     if not (errors > 0).any():
         return Picture(
-            [[_map(result, errors, title)]],
+            [[modules]],
             "Each cell is one module's output for one token.",
             banner=_banner(result),
         )
     return Picture(
-        [[_map(result, errors, title), _growth(result, errors)], [_outputs(result, case)]],
+        [[modules, _growth(result, errors)], [_outputs(result, case)]],
         "Each cell is one module's output for one token. A difference is born at the ring, and "
         "later modules inherit it.",
         banner=_banner(result),
@@ -114,7 +119,15 @@ def _end_of_prompt(study: ModelStudy) -> list[Layer]:
     return [Rules(x=[study.prompt], style=look)] if study.errors.shape[2] > study.prompt else []
 
 
-def _map(study: ModelStudy, errors: Array, title: str) -> Panel:
+def _outline(layers: Sequence[str], picked: str | None, width: int) -> list[Layer]:
+    if picked is None:
+        return []
+    row = layers.index(check_choice("layer", picked, layers))
+    look = Style(style.GREEN, f"picked: {picked or 'the model'}", width=2)
+    return [Boxes([(0, row, width, row + 1)], look, fill=False)]
+
+
+def _map(study: ModelStudy, errors: Array, title: str, picked: str | None) -> Panel:
     is_blank = np.isnan(errors)
     scale = Scale("relative difference", "heat", log=True, zero=EQUAL)
     blanks = {_NOT_COMPARED: is_blank} if is_blank.any() else {}
@@ -125,6 +138,7 @@ def _map(study: ModelStudy, errors: Array, title: str) -> Panel:
         row, col = differing[passes.argmin()] + 0.5
         looks = Style("#ffffff", width=4.5), Style(style.BLUE, "first difference", width=2.5)
         layers += [Points([col], [row], look, size=11, fill=False) for look in looks]
+    layers += _outline(study.layers, picked, errors.shape[1])
     x, y = _token_axis(study), module_axis(study.layers)
     return Panel(title, x, y, layers, key="modules", width=2.4, height=_HEIGHT)
 
@@ -177,8 +191,8 @@ def calls_table(run: Simulation) -> tuple[list[str], list[str], Array]:
 
 
 @picture.register
-def simulation_picture(result: Simulation) -> Picture:
-    layers, operators, counts = calls_table(result)
+def simulation_picture(result: Simulation, layer: str | None = None) -> Picture:
+    """`layer` is a module to outline."""
     findings = what_ifs(result.notes)
     if result.changes:
         findings[counted(len(result.changes), "note")] = " ".join(result.changes)
@@ -186,20 +200,21 @@ def simulation_picture(result: Simulation) -> Picture:
         f"{counted(result.calls.total(), 'call')} of {result.model} on {result.settings.where}."
     )
     banner = Banner("note", "Simulated:", sentence, findings, result.summary)
-    panels = [_simulated(result, layers, operators, counts)] if layers else []
+    panels = [_simulated(result, layer)] if result.calls else []
     caption = "Each mark is a module's calls of one operator. Views and copies are not counted."
     return Picture([[*panels, _on_the_host(result)]], caption, banner=banner)
 
 
-def _simulated(run: Simulation, layers: list[str], operators: list[str], counts: Array) -> Panel:
+def _simulated(run: Simulation, picked: str | None) -> Panel:
+    layers, operators, counts = calls_table(run)
     formats = list(dict.fromkeys([None, *run.formats.values()]))
     colors = [style.SERIES[number % len(style.SERIES)] for number in range(len(formats))]
     looks = [Style(x, name or "the model's type") for x, name in zip(colors, formats, strict=True)]
     kinds = np.array([1 + formats.index(run.formats.get(layer)) for layer in layers])
     x = Axis("operator", ticks={place + 0.5: name for place, name in enumerate(operators)})
     cells = Heatmap(np.where(counts > 0, kinds[:, None], 0), [_IDLE, *looks])
-    y = module_axis(layers)
-    return Panel("Simulated", x, y, [cells], key="modules", width=2, height=_HEIGHT)
+    drawn = [cells, *_outline(layers, picked, len(operators))]
+    return Panel("Simulated", x, module_axis(layers), drawn, key="modules", width=2, height=_HEIGHT)
 
 
 def _on_the_host(run: Simulation) -> Panel:

@@ -1,16 +1,36 @@
 """The views of a whole model. A click opens one call in its operator's own view."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from ..ops import OperatorStudy
 from ..plots.models import calls_table, errors_of
 from ..torch import ModelStudy, Simulation
 from ..wording import counted
 from .base import Expression, Given, Spot, View, controls, view_of
 
 
-class ModelStudyView(View):
+class _ModelView(View):
+    _given: Given
+    _picked: str | None = None
+
+    def call(self) -> Expression:
+        return self._given
+
+    def open_call(self, layer: str, study: OperatorStudy) -> None:
+        self._picked = layer if layer in self.layers else None
+        self.refresh()
+        self.open_detail(view_of(study))
+
+    @property
+    def layers(self) -> Sequence[str]:
+        """The module in each row."""
+        raise NotImplementedError
+
+
+class ModelStudyView(_ModelView):
     """Modules against tokens. Opening a call runs the model again, up to that call."""
 
     title = "Model"
@@ -24,17 +44,18 @@ class ModelStudyView(View):
         blame = controls.button("Open the call to blame", self.open_origin)
         super().__init__(own=[self.case, blame] if study.operator else [self.case])
 
-    def call(self) -> Expression:
-        return self._given
+    @property
+    def layers(self) -> Sequence[str]:
+        return tuple(self.result.layers)
 
     def options(self) -> dict[str, Any]:
-        return {"case": self.case.value}
+        return {"case": self.case.value, "layer": self._picked}
 
     def open_origin(self) -> None:
         """Open the first call that turned equal inputs into different bits."""
         with self.reporting():
             self.status("Running the model")
-            self.open_detail(view_of(self.result.study()))
+            self.open_call(self.result.first, self.result.study())
 
     def hover(self, spot: Spot) -> str:
         if spot.panel.key != "modules" or spot.index is None:
@@ -48,10 +69,11 @@ class ModelStudyView(View):
 
     def click(self, spot: Spot) -> None:
         if spot.panel.key == "modules" and spot.index is not None:
-            self.open_detail(view_of(self.result.study(self.result.layers[spot.row], spot.col)))
+            layer = self.layers[spot.row]
+            self.open_call(layer, self.result.study(layer, spot.col))
 
 
-class SimulationView(View):
+class SimulationView(_ModelView):
     """Modules against operators. Opening a call makes the first forward pass again."""
 
     title = "Simulation"
@@ -61,13 +83,14 @@ class SimulationView(View):
         self._given = Given("run", run)
         super().__init__()
 
-    def call(self) -> Expression:
-        return self._given
+    @property
+    def layers(self) -> Sequence[str]:
+        return self._table[0]
 
     def options(self) -> dict[str, Any]:
         # The block may still be running, so the table is kept as it is drawn.
         self._table = calls_table(self.result)
-        return {}
+        return {"layer": self._picked}
 
     def hover(self, spot: Spot) -> str:
         if spot.panel.key != "modules" or spot.index is None:
@@ -81,7 +104,8 @@ class SimulationView(View):
     def click(self, spot: Spot) -> None:
         layers, operators, counts = self._table
         if spot.panel.key == "modules" and spot.index is not None and counts[spot.row, spot.col]:
-            self.open_detail(view_of(self.result.study(layers[spot.row], operators[spot.col])))
+            layer = layers[spot.row]
+            self.open_call(layer, self.result.study(layer, operators[spot.col]))
 
 
 view_of.register(ModelStudy, ModelStudyView)
