@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
+from typing import Any
 
 from ..errors import Argument, AscvizError
 from ..hardware import CHIPS, FORMATS, Chip, Format, FormatLike, get_chip, get_format
