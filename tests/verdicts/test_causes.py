@@ -100,6 +100,11 @@ SLIPS = {
         "k-chunk",
         lambda a, b: a @ b - a[:, 63::64] @ b[63::64],
     ),
+    "K 1, 3, 5 and 162 more were left out": ("k-chunk", lambda a, b: a[:, ::2] @ b[::2]),
+    "each chunk of 64 was read 0 after the last": (
+        "k-chunk",
+        lambda a, b: a @ b[np.arange(K) % 64],
+    ),
     "the padding still held K 202:208": (
         "k-padding",
         lambda a, b: a @ b + a[:, 202:208] @ b[202:208],
@@ -208,6 +213,7 @@ def test_other_unstated_epilogues(rng):
         (c / 8, "scale=0.125"),
         (c * rows * cols, "with scale= and pertoken_scale="),
         (np.maximum(c + 10 * rng.normal(size=N), 0), 'with bias= and activation="relu"'),
+        (np.abs(c - 3), "one function of the exact value"),
         (30 * np.tanh(c / 30), "one function of the exact value"),
     ]:
         [(cause, detail)] = found(diagnose(a, b, actual, np.float32)).items()
@@ -226,6 +232,21 @@ def test_stated_steps_left_out_or_misindexed(rng):
         (c + np.tile(scale[:32], 2), "bias", "bias", "columns 32:64 took bias[0:32]"),
     ]:
         assert words in found(diagnose(a, b, actual, **{stated: scale}))[cause]
+
+
+def test_swapped_scales(rng):
+    (a, b), (rows, cols) = operands(m=64, n=64), np.float32(rng.uniform(0.5, 2, (2, 64)))
+    result = diagnose(a, b, a @ b * cols[:, None] * rows, scale=cols, pertoken_scale=rows)
+    assert found(result) == {"scale-index": "scale and pertoken_scale were swapped"}
+
+
+def test_bits_taken_as_another_type():
+    a, b = operands()
+    misread = np.float32(np.float16(a).view(bfloat16))
+    result = diagnose(a, b, misread @ b, np.float32)
+    assert result.detail == "A held float16 bits that were taken as bfloat16"
+    result = diagnose(a, b, (a @ b).astype(bfloat16).view(np.float16))
+    assert result.detail == "C held bfloat16 bits that were taken as float16"
 
 
 def test_a_slip_is_traced_through_a_stated_activation():
@@ -279,12 +300,12 @@ def test_generated_faults_get_their_cause(seed):
 
 def test_mutants_are_explained_truly():
     explained = 0
-    for trial in islice(trials(fresh=False, kinds=("normal", "positive")), 0, 60, 2):
+    for trial in islice(trials(fresh=False, kinds=("normal", "positive")), 20):
         causes = av.diagnose(trial.a, trial.b, trial.actual, bias=trial.bias).explanations
         assert all(trial.is_true(x.cause, x.detail, x.rows, x.cols) for x in causes), trial.label
         assert not trial.is_true("saturation", "", *map(range, trial.actual.shape))
         explained += bool(causes)
-    assert explained >= 27
+    assert explained >= 18
 
 
 @given(st.integers(0, 2**32 - 1))

@@ -114,7 +114,7 @@ class Residue:
             return None
         if len(self.lost):
             return self._replaced_stretch()
-        if self.rank in paddings(k):
+        if self.rank in paddings(self.patch.product):
             words = f"K = {k:,} was summed as {k + self.rank:,}: the error has rank {self.rank}"
             return Account(says("k-padding", f"{words}, one for each index of padding"), None)
         size = np.median(np.abs(self.errors)) / np.median(np.abs(self.patch.window.sums))

@@ -51,7 +51,7 @@ def overruns(patch: Patch) -> Iterator[Account]:
     summing = partial(Summed, patch.search, patch.index_of_b)
     above = Terms(addresses.spilled(patch.memories), np.arange(k), 1, is_extra=False)
     yield account_of(patch, summing(np.zeros(k, int), (above,)), 2)
-    for extra in paddings(k):
+    for extra in paddings(patch.product):
         past = Terms((a.right, b.right), np.arange(k, k + extra), 1, is_extra=True)
         words = f"K = {k:,} was summed as {k + extra:,}, with what follows each line of A and B"
         yield Account(says("k-padding", words), summing(np.ones(k, int), (past,)).predict, 2)

@@ -25,7 +25,7 @@ _MOST_OF_THE_ERROR, _ALL_OF_THE_ERROR = 0.6, 0.95
 # A plainer reading is kept unless another gains this many times as much.
 _BETTER = 1.04
 # Fewer misread values than these are matched somewhere in memory by luck: exactly, and roughly.
-_FEWEST_VALUES, _LEAST_VALUES = 4, 256
+_FEWEST_VALUES, _LEAST_VALUES = 4, 64
 # How far from once the outputs may hold terms that are only part of the error.
 _ONCE = 0.15
 
@@ -59,10 +59,13 @@ class Pursuit:
         for _ in range(_MOST_SEARCHES):
             if not self._find_a_reading(far):
                 break
-            _recount(self.fit)
-            if patch.trial(account := self._account()):
+            # Once the outputs are reproduced, further changes would only fit their rounding.
+            if not (trial := patch.trial(self._account())):
+                _recount(self.fit)
+                trial = patch.trial(self._account())
+            if trial:
                 if sum(map(self._values_in, Summed.of(self.fit).strays)) >= _FEWEST_VALUES:
-                    yield account
+                    yield trial.account
                 return
         summed = Summed.of(self.fit)
         if sure := tuple(filter(None, map(self._sure_part, summed.strays))):
@@ -78,7 +81,7 @@ class Pursuit:
     def _sure_part(self, terms: Terms) -> Terms | None:
         """Its longest stretch, if the outputs hold that once, whatever else they hold."""
         terms = replace(terms, ks=max(runs_of(terms.ks), key=len))
-        if self._values_in(terms) < _LEAST_VALUES or len(terms.ks) < FRACTAL // 2:
+        if self._values_in(terms) < _LEAST_VALUES or len(terms.ks) < FRACTAL:
             return None
         along, norms = (x[terms.ks].sum() for x in self.fit.weights(terms.pair))
         is_sure = norms > _BEYOND_DOUBT * self.fit.noise and abs(along) < _ONCE * norms
@@ -187,4 +190,5 @@ def _windows(fit: Fit, side: int) -> list[Array]:
 
 
 def _best(changes: list[Change]) -> Change:
-    return max(changes, key=lambda change: change.gain)
+    """Of those that gain about as much, the one in the fewest pieces."""
+    return max(changes, key=lambda change: change.gain - len(runs_of(change.ks)) / 8)

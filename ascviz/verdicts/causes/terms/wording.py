@@ -4,8 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from ....hardware import FRACTAL, Array, align
+from ....hardware import FRACTAL, Array
 from ....wording import first_few
+from ...evidence import Product
 from ..account import Claim, Place, span
 from ..memory import Memory, Reading
 from ..patch import Patch
@@ -13,12 +14,12 @@ from .addresses import spilled
 from .stretches import runs_of
 from .summed import Summed, Terms
 
-_PADDED_TO = 8, 16, 32, 64, 128, 256, 512
+_PADDED_TO = 16, 32, 64, 128, 256, 512
 
 
-def paddings(k: int) -> list[int]:
+def paddings(product: Product) -> list[int]:
     """How many K indices a kernel would add by rounding K up to a fractal or a chunk."""
-    return sorted({align(k, unit) - k for unit in _PADDED_TO} - {0})
+    return sorted({-product.k % unit for unit in (product.dtype.c0, *_PADDED_TO)} - {0})
 
 
 def stretches_of_k(ks: Array) -> str:
@@ -60,7 +61,7 @@ def _of_counts(summed: Summed, patch: Patch) -> tuple[str, str]:
         ends = {min(x + tiling.single_core_k, k) for x in range(0, k, tiling.single_core_k)}
         if len(runs := runs_of(lost)) > 1 and {int(run[-1]) + 1 for run in runs} <= ends:
             return "k-tail", f"the end of each K slice was dropped: {stretches_of_k(lost)}"
-    if not len(lost) and _is_stale_padding(repeated, k):
+    if not len(lost) and _is_stale_padding(repeated, patch.product):
         return "k-padding", (
             f"K = {k:,} was summed as {k + len(repeated):,}, and the padding still held "
             f"{stretches_of_k(repeated)} from an earlier chunk"
@@ -73,10 +74,11 @@ def _of_counts(summed: Summed, patch: Patch) -> tuple[str, str]:
     return "k-chunk", ", and ".join(parts[:3])
 
 
-def _is_stale_padding(repeated: Array, k: int) -> bool:
+def _is_stale_padding(repeated: Array, product: Product) -> bool:
     """Whether a stretch lies where the padding would, in a buffer that an earlier chunk filled."""
+    k = product.k
     is_stretch = len(runs_of(repeated)) == 1 and (k - repeated[0]) % FRACTAL == 0
-    return bool(is_stretch and len(repeated) in paddings(k) and repeated[-1] < k - 1)
+    return bool(is_stretch and len(repeated) in paddings(product) and repeated[-1] < k - 1)
 
 
 def _of_strays(summed: Summed, patch: Patch, place: Place) -> tuple[str, str]:
@@ -112,7 +114,7 @@ def _of_strays(summed: Summed, patch: Patch, place: Place) -> tuple[str, str]:
     )
     if terms.is_extra:
         words += ", on top of the right terms"
-        if len(terms.ks) in paddings(k) and k % FRACTAL and (summed.times == 1).all():
+        if len(terms.ks) in paddings(patch.product) and k % FRACTAL and (summed.times == 1).all():
             return "k-padding", f"K = {k:,} was summed as {k + len(terms.ks):,}: {words}"
     others = np.concatenate([x.ks for x in summed.strays])
     if len(others := np.setdiff1d(others, terms.ks)):
