@@ -28,7 +28,7 @@ _FORMS = (
     ((_ROW, _COLUMN), _COLUMN),
 )
 _AXES = {_ALL: None, _ROW: 1, _COLUMN: 0}
-_TURNS = 24
+_TURNS, _BAND = 24, 128
 _FAR_BELOW = 100
 # A factor that leaves this share of the outputs is a fill in disguise.
 _NOTHING = 1e-4
@@ -121,8 +121,17 @@ class Form:
         return Numbers(by_row.row_factor, by_column.column_factor, offset)
 
     def _refitted(self, rows: Array, cols: Array, start: Numbers, line: str) -> Numbers:
-        window = self.patch.search.evidence.window(rows, cols)
-        return self._fitted(window, scaled_from(window, self.product), start, {line})
+        """For each of the rows or of the columns, a band of them at a time."""
+        axis, found = int(line == _COLUMN), []
+        lines = (rows, cols)[axis]
+        for band in np.split(lines, range(_BAND, len(lines), _BAND)):
+            window = self.patch.search.evidence.window(*((rows, band) if axis else (band, cols)))
+            numbers = self._fitted(window, scaled_from(window, self.product), start, {line})
+            found.append([np.broadcast_to(x, window.sums.shape) for x in vars(numbers).values()])
+        row_factor, column_factor, offset = (
+            np.concatenate(x, axis) for x in zip(*found, strict=True)
+        )
+        return Numbers(row_factor[:, :1], column_factor[:1], offset[:1] if axis else offset[:, :1])
 
     def restated(self) -> Product:
         """The product with these numbers among its scales and its bias."""

@@ -8,7 +8,7 @@ from .account import finite
 from .search import Search
 
 RUN = 8
-_BAND = 2**18
+_BAND = 2**17
 # A run must be this unlikely to turn up by chance, in bits, before a match counts.
 _SPARE_BITS = 6
 # The exact result is kept in float32.

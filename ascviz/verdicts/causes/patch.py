@@ -15,6 +15,7 @@ from .search import Search
 # The share of a patch that an account may miss, since it moves the rounding errors too.
 STRAYS = 0.03
 _SAMPLE = 48
+_MOST_SHARED = 3
 # An account picked with more bits than this can come close by luck.
 _MANY_CHOICES = 9
 # What an account must explain beyond the cost of picking it, and in each output to end the search.
@@ -158,7 +159,8 @@ class Patch:
             # Among many choices, one will take away what all the errors share.
             before, factor, outputs = before - np.median(before), 8, 64
         sizes = [np.mean(np.abs(finite(x / window.size))) for x in (before, after)]
-        return bool(sizes[1] < sizes[0] / factor and before.size >= outputs)
+        is_smaller = sizes[1] < sizes[0] / factor and before.size >= outputs
+        return bool(is_smaller and _is_like_rounding(finite(after / window.size)))
 
     @cached_property
     def _first_misfit(self) -> float:
@@ -176,6 +178,13 @@ class Patch:
         window = self.window
         excess = window.output.excess(window.seen, predicted, window.rounding.truncates)
         return float(np.log2(1 + np.fmin(excess / self._unit, 2.0**24) ** 2).sum() / 2)
+
+
+def _is_like_rounding(errors: Array) -> bool:
+    """Whether rows and columns share no more of these errors than they would of random ones."""
+    errors = errors - errors.mean()
+    shared = (np.mean(errors.mean(axis) ** 2) * errors.shape[axis] for axis in (0, 1))
+    return all(x <= _MOST_SHARED * np.mean(errors**2) for x in shared)
 
 
 def evenly(lines: Array, count: int) -> Array:

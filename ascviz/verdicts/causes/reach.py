@@ -14,9 +14,9 @@ from .patch import Trial
 from .region import Region
 
 _PROBE_LINES = 8
-_BLOCK = 256
+_BLOCK = 128
 # In a large output, every this many rows and columns are simulated first: four outputs a cell.
-_LATTICE = 8
+_LATTICE, _MOST_SIMULATED = 8, 2**16
 # A line follows an account if no more than this share of its probes miss.
 _MISSES = 0.25
 
@@ -80,7 +80,7 @@ def _lines(trial: Trial, region: Region) -> tuple[Array, Array]:
 def _blocks(trial: Trial, rows: Array, cols: Array) -> Iterator[tuple[Array, Array, bool]]:
     """Blocks of these lines, and whether a lattice of their outputs has already confirmed each."""
     fits = np.zeros((0, 0), bool)
-    if len(rows) * len(cols) > _BLOCK**2 and min(len(rows), len(cols)) >= _LATTICE:
+    if len(rows) * len(cols) > _MOST_SIMULATED and min(len(rows), len(cols)) >= _LATTICE:
         down, across = (_split(x[_LATTICE // 2 :: _LATTICE]) for x in (rows, cols))
         fits = np.block([[trial.fits(x, y) for y in across] for x in down])
     step = _BLOCK // _LATTICE

@@ -12,7 +12,7 @@ from .memory import Memory
 # matmul, from a floor that small ones seldom reach. A long K makes each measurement dearer.
 _LEAST_WORK, _PRODUCTS_A_VALUE = 20_000_000, 50
 _USUAL_K = 1024
-_BLOCK = 512
+_BLOCK = 256
 
 
 class Search:
@@ -52,9 +52,10 @@ class Search:
         format, (m, n) = self.evidence.format, self.product.shape
         is_whole = format.is_integer and format.bits >= 32
         expected = np.empty((m, n), np.int32 if is_whole else np.float32)
-        for top in range(0, m, _BLOCK):
-            for left in range(0, n, _BLOCK):
-                block = np.s_[top : top + _BLOCK, left : left + _BLOCK]
+        side = max(_BLOCK, min(m, n) // 8)
+        for top in range(0, m, side):
+            for left in range(0, n, side):
+                block = np.s_[top : top + side, left : left + side]
                 exact = self.product.exact(*block)
                 expected[block] = np.rint(exact) if is_whole else exact
         return expected

@@ -14,7 +14,7 @@ from . import addresses
 from .summed import Summed, Terms
 from .wording import claims, paddings
 
-_MOST_PRODUCTS = 2**19
+_MOST_PRODUCTS = 2**17
 
 
 def account_of(patch: Patch, summed: Summed, bits: float) -> Account:
@@ -28,7 +28,7 @@ def account_of(patch: Patch, summed: Summed, bits: float) -> Account:
 def tails(patch: Patch) -> Iterator[Account]:
     """The sum stopped short of K. Running sums show where, on however few outputs."""
     product, window, k = patch.product, patch.window, patch.product.k
-    places = spread(np.flatnonzero(patch.usable), max(_MOST_PRODUCTS // k, 8))
+    places = spread(np.flatnonzero(patch.usable), max(_MOST_PRODUCTS // k, 2 * FRACTAL))
     if k == 1 or not len(places):
         return
     rows, cols = np.unravel_index(places, patch.usable.shape)

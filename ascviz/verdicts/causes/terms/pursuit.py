@@ -18,7 +18,7 @@ from .summed import Summed, Terms
 from .wording import claims
 
 _MOST_CHANGES, _MOST_SEARCHES = 12, 12
-_WIDEST_REACH = 2**18
+_WIDEST_REACH = 2**17
 # Gains in nats. A reading beyond doubt is no accident, even if part of the error remains.
 _BEYOND_DOUBT, _DOUBTFUL = 60, 12
 _MOST_OF_THE_ERROR, _ALL_OF_THE_ERROR = 0.6, 0.95
@@ -183,7 +183,7 @@ def _windows(fit: Fit, side: int) -> list[Array]:
     first = int(run[0]) // FRACTAL * FRACTAL if len(run) > FRACTAL // 2 else int(run[0])
     memory = fit.sides[side].memory
     reach = fit.k if memory.lines_are_runs else max(_WIDEST_REACH // memory.pitch, 4 * FRACTAL)
-    stops = {min(first + x, int(run[-1]) + 1) for x in (2 * FRACTAL, 8 * FRACTAL) if x <= reach}
+    stops = {min(first + min(x, reach), int(run[-1]) + 1) for x in (2 * FRACTAL, 8 * FRACTAL)}
     windows = [np.arange(first, stop) for stop in sorted(stops)]
     every = amiss[(amiss >= first) & (amiss < first + reach)]
     return [*windows, every] if len(every) > len(windows[-1]) else windows
