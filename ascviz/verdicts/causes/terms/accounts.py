@@ -41,7 +41,7 @@ def tails(patch: Patch) -> Iterator[Account]:
     for unit in (FRACTAL, 1) if k > FRACTAL else (1,):
         rank = int(misfits[stops % unit == 0].argmin())
         times = (np.arange(k) < stops[stops % unit == 0][rank]).astype(int)
-        bits = float(np.log2(k / unit)) if rank or unit == 1 else 0.0
+        bits = float(np.log2(k / unit)) if rank else 0.0
         yield account_of(patch, Summed(patch.search, patch.index_of_b, times), bits)
 
 
