@@ -18,7 +18,7 @@ FIRST_PICTURE = "import ascviz as av; av.explore(tab={tab!r}).view.figure()._rep
 
 EXPLORER = """
 import ascviz as av
-from ascviz.widgets.problem import DEFAULTS
+from ascviz.widgets.base.problem import DEFAULTS
 
 x = av.explore(); x
 """
@@ -57,8 +57,36 @@ def theirs():
     return ipywidgets.VBox([which, image])
 """
 
-# Move a slider or a number box by one step, and wait for the frame that follows the new picture.
-TIME_ONE_MOVE = """(output, [handle, key]) => new Promise(resolve => {
+# The other views: the code that shows each, and its controls that redraw a finished result.
+FINISHED = """
+import numpy as np
+import ascviz as av
+
+a, b = av.random_operand(512, 1024), av.random_operand(1024, 512, side="b")
+actual = np.float16(av.matmul(a, b))
+actual[128:256, :128] = 0
+"""
+OTHERS = {
+    "compare, 512 x 512": (
+        "av.explore(av.compare(actual, np.float64(a) @ np.float64(b)))",
+        ["Standard", "Show"],
+    ),
+    "diagnosis, 512 x 512": ("av.explore(av.diagnose(a, b, actual))", ["Pixel shows"]),
+    "variance, 512 x 512": (
+        "av.explore(av.variance(a, b, av.Kernel(split_k=4), runs=8))",
+        ["Pixel shows"],
+    ),
+    "trace": ("av.explore(av.trace(a, b), other=av.trace(a, b, av.Kernel(split_k=4)))", ["Step"]),
+    "sweep": (
+        "av.explore(av.sweep(a[:64], b[:, :64], dtype=['fp16', 'bf16', 'int8'], split_k=[1, 4]))",
+        ["Standard", "Input"],
+    ),
+    "tiling": ("av.explore(av.plan(1000, 1000, 4096))", ["All steps", "Show"]),
+    "dump": ("av.explore(tab='dump')", ["Core", "Layout"]),
+}
+
+# Move a control by one step, and wait for the frame that follows the new picture.
+TIME_ONE_MOVE = """(output, [control, step]) => new Promise(resolve => {
     const start = performance.now();
     const done = () => {
         frames.disconnect();
@@ -67,10 +95,13 @@ TIME_ONE_MOVE = """(output, [handle, key]) => new Promise(resolve => {
     const frames = new MutationObserver(done);
     frames.observe(output, {subtree: true, attributeFilter: ["data-frames"]});
     output.querySelector(".widget-image")?.addEventListener("load", done, {once: true});
-    if (handle.type === "number") {
-        handle.stepUp(key === "ArrowLeft" ? -1 : 1);
-        handle.dispatchEvent(new Event("change", {bubbles: true}));
-    } else handle.dispatchEvent(new KeyboardEvent("keydown", {key, bubbles: true}));
+    if (control.matches("select, input")) {
+        control.matches("select") ? (control.selectedIndex += step) : control.stepUp(step);
+        control.dispatchEvent(new Event("change", {bubbles: true}));
+    } else {
+        const key = step > 0 ? "ArrowRight" : "ArrowLeft";
+        control.dispatchEvent(new KeyboardEvent("keydown", {key, bubbles: true}));
+    }
 })"""
 
 
@@ -92,45 +123,64 @@ def _start_up() -> Iterator[Row]:
             yield Row(f"First picture, {tab}, {state} Numba cache", seconds, "s", at_most=limit)
 
 
-def _slider_ms(notebook, output, label: str, moves: int = MOVES) -> float:
-    return _median_ms(notebook, output, notebook.slider(output, label).element_handle(), moves)
-
-
-def _median_ms(notebook, output, handle, moves: int = MOVES) -> float:
-    """The median over moves up and down. Every move is simulated afresh."""
+def _median_ms(notebook, label: str, moves: int = MOVES) -> float:
+    """The median over moves up and down. Every move is worked out afresh."""
+    output = notebook.output
+    for folded in output.locator(".ascviz-more:visible:not(.mod-active)").all():
+        folded.click()
+    notebook.settle()
+    control = notebook.slider(output, label)
+    control = (control if control.count() else notebook.control(label)).element_handle()
+    is_at_end = control.get_attribute("aria-valuenow") == (
+        control.get_attribute("aria-valuemax") or "none"
+    )
     times = []
     for move in range(moves + 1):
-        key = "ArrowLeft" if move % 2 else "ArrowRight"
-        times.append(output.evaluate(TIME_ONE_MOVE, [handle, key]))
+        times.append(output.evaluate(TIME_ONE_MOVE, [control, (-1) ** (move + is_at_end)]))
         notebook.page.wait_for_timeout(60)
     return statistics.median(times[1:])
+
+
+def main_views(notebook) -> Iterator[Row]:
+    notebook.show(EXPLORER)
+    for tab, labels in {
+        "tiling": ["M"],
+        "occupancy": ["M"],
+        "variance": ["K slices", "M", "K"],
+        "consistency": ["K slices", "M", "K"],
+        "dump": ["Record"],
+    }.items():
+        for label in labels:
+            notebook.execute(f"x.problem.set(**DEFAULTS); x[{tab!r}]")
+            notebook.settle()
+            case = f"Control to pixels, {tab}, {label}, from the defaults"
+            yield Row(case, _median_ms(notebook, label), "ms", at_most=60)
+    notebook.execute("x.close()")
+
+
+def other_views(notebook) -> Iterator[Row]:
+    notebook.execute(FINISHED)
+    for name, (code, labels) in OTHERS.items():
+        notebook.show(code)
+        for label in labels:
+            case = f"Control to pixels, {name}, {label}"
+            yield Row(case, _median_ms(notebook, label, MOVES // 2), "ms", at_most=100)
+
+
+def against_matplotlib(notebook) -> Iterator[Row]:
+    notebook.show(f"{HEATMAPS}\nOurs()")
+    ours = _median_ms(notebook, "Matrix")
+    notebook.run("theirs()").locator(".widget-image").wait_for()
+    theirs = _median_ms(notebook, "Matrix", moves=4)
+    yield Row("Slider to pixels, 4096 x 4096 heatmap", ours, "ms")
+    yield Row("The same, against a matplotlib redraw", ours / theirs, "x the time", at_most=0.5)
 
 
 def run() -> Iterator[Row]:
     yield from _start_up()
     if not find_chromium():
-        print("No Chromium, so the sliders are not timed.", file=sys.stderr)
+        print("No Chromium, so the controls are not timed.", file=sys.stderr)
         return
     with tempfile.TemporaryDirectory() as folder, start_lab(folder) as lab, lab.notebook() as book:
-        output = book.show(EXPLORER)
-        for tab, labels in {
-            "tiling": ["M"],
-            "occupancy": ["M"],
-            "variance": ["K slices", "M", "K"],
-            "consistency": ["K slices", "M", "K"],
-        }.items():
-            for label in labels:
-                book.value(f"x.problem.set(**DEFAULTS) or x[{tab!r}].error")
-                book.settle()
-                case = f"Slider to pixels, {tab}, {label}, from the defaults"
-                yield Row(case, _slider_ms(book, output, label), "ms", at_most=100)
-
-        book.value("x['dump'].error")
-        book.settle()
-        record = output.get_by_label("Record", exact=True).element_handle()
-        yield Row("Record box to pixels, dump", _median_ms(book, output, record), "ms", at_most=100)
-
-        ours = _slider_ms(book, book.show(f"x.close()\n{HEATMAPS}\nOurs()"), "Matrix")
-        theirs = _slider_ms(book, book.run("theirs()"), "Matrix", moves=4)
-        yield Row("Slider to pixels, 4096 x 4096 heatmap", ours, "ms")
-        yield Row("The same, against a matplotlib redraw", ours / theirs, "x the time", at_most=0.5)
+        for part in (main_views, other_views, against_matplotlib):
+            yield from part(book)

@@ -7,8 +7,9 @@ from ..wording import counted
 
 def tiling_banner(t: Tiling) -> Banner:
     """Legal or illegal. Inconclusive where an assumed chip or type decides."""
-    errors = [x for x in t.violations() if x.is_error]
-    warnings = {x.rule: x.message for x in t.violations() if not x.is_error}
+    broken = t.violations()
+    errors = [x for x in broken if x.is_error]
+    warnings = {x.rule: x.message for x in broken if not x.is_error}
     findings = {}
     if errors[1:]:
         findings[f"breaks {counted(len(errors), 'rule')}"] = " ".join(x.message for x in errors)

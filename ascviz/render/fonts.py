@@ -43,7 +43,7 @@ def _registered(path: str) -> str:
     family = f"ascviz {Path(path).stem}"
     for weight in ("normal", "bold"):
         font_manager.fontManager.ttflist.append(
-            font_manager.FontEntry(path, family, weight=weight, size="scalable")
+            font_manager.FontEntry(fname=path, name=family, weight=weight, size="scalable")
         )
     return family
 

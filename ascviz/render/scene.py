@@ -240,18 +240,20 @@ def _visible_boxes(layer: Boxes, plot: Plot) -> Iterator[Shape]:
         if axis.log:
             boxes = boxes.copy()
             boxes[:, along::2] = boxes[:, along::2].clip(axis.span[0] / 2)
-    low, high = np.transpose([plot.x.span, plot.y.span])
-    seen = boxes.reshape(-1, 2, 2).clip(low, high)
-    widths = np.ptp(plot.x.share(seen[..., 0]), axis=1) * plot.frame[2]
-    heights = np.ptp(plot.y.share(seen[..., 1]), axis=1) * plot.frame[3]
-    yield replace(layer, boxes=boxes[(widths > 0) & (heights > 0)], texts=(), tips=())
+    (left, right), (top, bottom) = plot.x.span, plot.y.span
+    seen = np.minimum(np.maximum(boxes, (left, top, left, top)), (right, bottom, right, bottom))
+    x0, y0, x1, y1 = seen.T
+    yield Boxes(boxes[np.abs((x1 - x0) * np.sign(y1 - y0)) > 0], layer.style, fill=layer.fill)
     if len(layer.texts):
         solid = layer.fill and layer.style.alpha > 0.5
         color = text_color(layer.style.color) if solid else INK
-        lengths = np.array([len(text) for text in layer.texts])
-        for index in np.flatnonzero((widths >= lengths * CHAR) & (heights >= 11)).tolist():
-            x, y = seen[index].mean(axis=0)
-            yield Text(x, y, layer.texts[index], color)
+        widths = np.abs(plot.x.share(x1) - plot.x.share(x0)) * plot.frame[2]
+        heights = np.abs(plot.y.share(y1) - plot.y.share(y0)) * plot.frame[3]
+        for text, corner, width, height in zip(
+            layer.texts, seen.tolist(), widths.tolist(), heights.tolist(), strict=False
+        ):
+            if width >= len(text) * CHAR and height >= 11:
+                yield Text((corner[0] + corner[2]) / 2, (corner[1] + corner[3]) / 2, text, color)
 
 
 def _rules(layer: Rules, plot: Plot) -> Iterator[Line]:

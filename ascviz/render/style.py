@@ -59,6 +59,7 @@ ABSENT = Style(PAPER, "absent", ".")
 _CORE_HUES = "#77aadd #ee8866 #44bb99 #eedd88 #aa88cc #99ddff #ffaabb #aaaa00 #bbcc99"
 
 
+@cache
 def core_color(core: int) -> str:
     """The colour of a core in every picture. Black text is readable on all of them."""
     hues = _CORE_HUES.split()
@@ -71,6 +72,7 @@ def rgb(color: str) -> tuple[int, ...]:
     return tuple(bytes.fromhex(LIGHT_THEME.get(color, color)[1:]))
 
 
+@cache
 def text_color(background: str) -> str:
     """A colour that can be read on `background`."""
     if background in LIGHT_THEME:

@@ -1,4 +1,5 @@
 import gc
+import json
 import sys
 import weakref
 
@@ -39,7 +40,9 @@ class Ones(View):
 def ask(view, **request):
     """Send a request as the browser would, and return the reply."""
     replies = []
-    view.canvas.send = lambda message, buffers: replies.append(message | {"buffers": buffers})
+    view.canvas.send = lambda message, buffers: replies.append(
+        json.loads(message["json"]) | {"buffers": buffers}
+    )
     view.canvas._handle_custom_msg(request, [])
     return replies[0]
 
@@ -102,7 +105,7 @@ def test_hovering_a_pooled_pixel_reads_the_cell_that_it_shows():
     assert ask(view, kind="hover", at=["heat", 1002.5, 1000.5, True])["text"].startswith(
         "[1000, 1002]  0.0"
     )
-    assert len(view.canvas.frame["bands"][0]["plots"][0]["shapes"][0]["codes"]) < 200_000
+    assert len(view.canvas.frame["bytes"]) < 200_000
 
 
 def test_the_saved_figure_keeps_the_zoom():

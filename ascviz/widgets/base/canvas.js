@@ -16,6 +16,16 @@ function button(text, action) {
   return element;
 }
 
+/** The inverse of `pack` in frames.py. */
+function unpack(json, binary) {
+  const restore = (node) => {
+    if (Array.isArray(node?.$bytes)) return new Uint8Array(binary.buffer, binary.byteOffset + node.$bytes[0], node.$bytes[1]);
+    for (const key in node) if (typeof node[key] === "object") node[key] = restore(node[key]);
+    return node;
+  };
+  return restore(JSON.parse(json));
+}
+
 /** Requests to the kernel. While one is unanswered, only the newest of its kind waits behind it. */
 class Requests {
   constructor(model, root, onReply) {
@@ -26,8 +36,7 @@ class Requests {
       const next = this.waiting.get(message.kind);
       this.waiting.delete(message.kind);
       if (next) this.send(next);
-      const unpack = (_, node) => (node?.buffer === undefined ? node : buffers[node.buffer]);
-      onReply(JSON.parse(JSON.stringify(message), unpack));
+      onReply({ kind: message.kind, ...unpack(message.json, buffers[0]) });
     };
   }
 
@@ -76,7 +85,7 @@ class Page {
 
   showStatus() {
     const alert = this.model.get("alert");
-    this.setHtml(this.lead, alert || (this.model.get("frame").banner ?? ""));
+    this.setHtml(this.lead, alert || (this.banner ?? ""));
     this.root.classList.toggle("ascviz-failed", !!alert);
     for (const each of this.exports) each.disabled = !!alert;
     if (alert) this.code.textContent = "";
@@ -89,7 +98,9 @@ class Page {
   }
 
   showFrame() {
-    const frame = this.model.get("frame");
+    const { json = "{}", bytes } = this.model.get("frame");
+    const frame = unpack(json, bytes);
+    this.banner = frame.banner;
     this.showStatus();
     if (!frame.bands) return;
     this.setHtml(this.why, frame.detail);

@@ -11,7 +11,7 @@ from ...plots import Banner, Picture
 from ...render.axes import Window
 from ...render.html import banner_html
 from ...render.scene import Plot, lay_out, shapes_of
-from .frames import Message, encode_frame, encode_shape
+from .frames import Message, encode_frame, encode_shape, pack
 from .pointer import Hover, Spot, find_spot
 
 if TYPE_CHECKING:
@@ -104,7 +104,7 @@ class Canvas(anywidget.AnyWidget):  # type: ignore[misc]
         bands = lay_out(picture, self.width, self.zooms)
         self.picture = picture
         self.plots = {plot.key: plot for band in bands for plot in band.plots}
-        self.frame = encode_frame(picture, bands)
+        self.frame = dict(zip(("json", "bytes"), pack(encode_frame(picture, bands)), strict=True))
 
     def spot(self, key: str, x: float, y: float, exact: bool = False) -> Spot | None:
         """What is at (x, y) in a panel. None if the picture no longer has that place."""
@@ -123,14 +123,5 @@ class Canvas(anywidget.AnyWidget):  # type: ignore[misc]
 
     def answer(self, kind: str, reply: Message) -> None:
         """Answer a request. Any bytes in the reply travel as binary."""
-        buffers: list[bytes] = []
-
-        def pack(node: Any) -> Any:
-            if isinstance(node, bytes):
-                buffers.append(node)
-                return {"buffer": len(buffers) - 1}
-            if isinstance(node, dict):
-                return {key: pack(value) for key, value in node.items()}
-            return list(map(pack, node)) if isinstance(node, list) else node
-
-        self.send({"kind": kind, **pack(reply)}, buffers)
+        text, binary = pack(reply)
+        self.send({"kind": kind, "json": text}, [binary])

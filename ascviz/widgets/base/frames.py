@@ -1,5 +1,7 @@
 """A laid-out picture as the message that canvas.js draws. Arrays travel as binary."""
 
+import io
+import json
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -15,6 +17,23 @@ from ...render.scene import Band, LegendEntry, Plot, Shape, Swatch
 from ...render.style import ramp
 
 Message = dict[str, Any]
+
+
+def pack(message: Message) -> tuple[str, bytes]:
+    """A message as JSON, and all its binary parts end to end.
+
+    Jupyter would walk the message at each stage, and send each part in a frame of its own.
+    """
+    parts = io.BytesIO()
+
+    def stored(part: bytes | np.generic) -> object:
+        if isinstance(part, np.generic):
+            return part.item()
+        start = parts.tell()
+        parts.write(part)
+        return {"$bytes": [start, len(part)]}
+
+    return json.dumps(message, default=stored, allow_nan=False), parts.getvalue()
 
 
 def encode_frame(picture: Picture, bands: list[Band]) -> Message:
