@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..errors import AscvizError, check_int
+from ..errors import Argument, AscvizError, check_int
 from ..hardware import (
     Array,
     ChipLike,
@@ -232,7 +232,8 @@ class Record(Result):
         if math.prod(order.padded_shape(rows, cols)) > len(self.values) + MAX_ABSENT:
             raise AscvizError(
                 f"A {rows:,} x {cols:,} matrix is far larger than the "
-                f"{counted(len(self.values), 'value')} of this record. Check rows and cols."
+                f"{counted(len(self.values), 'value')} of this record. Check ",
+                *(Argument("rows"), " and ", Argument("cols"), "."),
             )
         return rows, cols
 

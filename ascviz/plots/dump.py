@@ -121,6 +121,8 @@ def stitched_with(
             raise AscvizError("Give the first occurrence and the last, such as 0, 3.")
         first, last = occurrences
         alike = replace(alike, records=[x for x in alike if first <= x.occurrence <= last])
+        if not alike:
+            raise AscvizError(f"No record of that desc has an occurrence from {first} to {last}.")
     return stitch(alike, tiling, layout=layout, per_tile=per_tile)
 
 

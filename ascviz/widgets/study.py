@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from ..errors import check_choice
+from ..errors import check_choice, check_int
 from ..ops import OperatorVariance
 from ..plots.operator_studies import without_and_with_cure
 from ..render.values import describe, value_text
@@ -74,7 +74,8 @@ class StudyView(TracingView):
 
     def case_call(self, case: OperatorCase, across: str, **more: Any) -> Expression:
         knob = self.knobs[case.knob].value if case.knob else 0
-        settings = Settings(self.problem.chip, self.problem.data, self.problem.seed, knob)
+        seed = check_int("seed", self.problem.seed, 0)
+        settings = Settings(self.problem.chip, self.problem.data, seed, knob)
         return case.call(settings, across, **more)
 
     def hides(self) -> Collection[controls.Control]:

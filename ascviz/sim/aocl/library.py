@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ...errors import AscvizError, check_choice
+from ...errors import Argument, AscvizError, check_choice
 from ...hardware import FORMATS, Format, FormatLike, get_format
 
 #: Each includes those before it.
@@ -57,7 +57,9 @@ class Family:
         if not includes(name, self.needs):
             raise AscvizError(
                 f"AOCL-DLP needs {self.needs} for {self.a} inputs, which a CPU with only {name} "
-                f"lacks. Pass isa='{self.needs.lower()}', or use float32 or bfloat16 inputs."
+                "lacks. Pass ",
+                Argument("isa", self.needs.lower()),
+                ", or use float32 or bfloat16 inputs.",
             )
         return name
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
-from ...errors import AscvizError, check_choice, check_flag, check_int
+from ...errors import Argument, AscvizError, check_choice, check_flag, check_int
 from ...hardware import cast, ceil_div, format_of, get_chip, get_format
 from ...planner import plan, with_base
 from ...schedule import BUILDERS, SCHEDULES
@@ -212,6 +212,7 @@ class Problem:
 
         A tiling of the user's own stands in for that, with any base block that is set.
         """
+        self._check_input()
         if own := self.own.tiling:
             if not (self.base_m or self.base_n):
                 return own
@@ -225,6 +226,7 @@ class Problem:
         """`av.Kernel` for these settings. `changes` replace or add keywords."""
         from ...sim import Kernel
 
+        self._check_input()
         keywords = {"chip": self.chip, "out_dtype": self.out_dtype, "split_k": self.split_k}
         if self.fixes_tiling and "tiling" not in changes:
             keywords = {"tiling": self.plan()}
@@ -233,6 +235,12 @@ class Problem:
         if "split_k" in self.moot:
             keywords.pop("split_k", None)
         return Call(Kernel, **keywords).named("kernel")
+
+    def _check_input(self) -> None:
+        if self.dtype not in (types := get_chip(self.chip).arch.k_depth):
+            listed = ", ".join(name for name in types if name != "hf32")
+            said = f"{self.chip} has no {self.dtype} matmul. Set "
+            raise AscvizError(said, Argument("dtype"), f" to one of {listed}, or change the chip.")
 
     def trace(self, at: tuple[int, int]) -> Call:
         """`av.trace` of C[at] under this problem's kernel."""
