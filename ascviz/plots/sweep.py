@@ -102,6 +102,7 @@ def _banner(judged: Sweep) -> Banner:
         label, sentence = f"{best.label(judged.varied)}", f"is the cheapest that meets {goal}."
     else:
         scope = "selected points" if judged.is_selection else "points"
+        scope = "finished points" if judged.outcome == "inconclusive" else scope
         label, sentence = f"None of the {scope}", f"meets {goal}."
     return Banner(judged.outcome, label, sentence, findings, judged.summary)
 

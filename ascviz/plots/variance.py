@@ -1,10 +1,13 @@
 """Run-to-run variance, with determinism off and on."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from ..errors import check_pair
 from ..hardware import bits_of
 from ..render import style
+from ..render.banner import Banner
 from ..render.model import Axis, Boxes, Panel, Picture, Text, bars
 from ..render.style import Style
 from ..render.values import hex_text, value_text
@@ -58,14 +61,17 @@ def variance_picture(
         "spreads are in outputs near zero, where large partial sums cancel and one ULP is tiny."
         if off.distinct > 1
         else "Nothing moves. It takes three or more K slices, added atomically in a float type.",
-        banner=study_banner(
-            f"{counted(result.runs, 'run')} on a simulated {result.launch.chip}",
-            result.distinct,
-            on.launch.level,
-            result.launch.kernel,
-            result.summary,
-        ),
+        banner=_banner(result, on),
     )
+
+
+def _banner(study: Variance, on: Variance) -> Banner:
+    launch = study.launch
+    runs = f"{counted(study.runs, 'run')} on a simulated {launch.chip}"
+    banner = study_banner(runs, study.distinct, on.launch.level, launch.kernel, study.summary)
+    if study.distinct == 1 and study.reason is None:
+        return replace(banner, tone="inconclusive", label="Bits could differ:")
+    return banner
 
 
 def _histogram(off: Variance, on: Variance) -> Panel:

@@ -161,3 +161,9 @@ def test_the_layout_is_the_schedule_that_the_other_tabs_run(settings):
         drawn = explorer["tiling"].walk.schedule
         assert drawn.blocks == explorer["variance"].result.launch.schedule.blocks
     explorer.close()
+
+
+def test_equal_runs_pass_only_if_the_kernel_cannot_vary():
+    ones = np.ones((16, 512), np.float16)
+    studies = (av.variance(ones, ones.T, av.Kernel(split_k=slices), runs=4) for slices in (2, 4))
+    assert [av.explore(x).canvas.picture.banner.tone for x in studies] == ["pass", "inconclusive"]
