@@ -10,6 +10,13 @@ if TYPE_CHECKING:
     from .saving import SavedResult
 
 Outcome = Literal["pass", "fail", "inconclusive"]
+# What a diagnosis puts a difference down to.
+Ruling = Literal["rounding", "fault", "inconclusive"]
+OUTCOME_OF: Mapping[Ruling, Outcome] = {
+    "rounding": "pass",
+    "fault": "fail",
+    "inconclusive": "inconclusive",
+}
 
 
 class Result(ABC):

@@ -16,6 +16,12 @@ def first_few(items: Sequence[object], separator: str = ", ") -> str:
     return f"{shown} and {more:,} more" if more > 0 else shown
 
 
+def first_lines(lines: Sequence[str], most: int) -> list[str]:
+    """Up to `most` lines, and then one that counts the rest."""
+    more = len(lines) - most
+    return [*lines[:most], f"and {more:,} more"] if more > 0 else list(lines)
+
+
 def printable(text: str) -> str:
     """Text with its control characters spelt out, so that a file cannot drive the terminal."""
     return "".join(x if x.isprintable() or x == "\n" else ascii(x)[1:-1] for x in text)

@@ -1,6 +1,6 @@
 """Simulated memories with the bounds check and asc_dump, and a matmul that runs on them."""
 
-from .bounds import BLIND_SPOTS, Access, MemoryMap, OutOfBoundsError, Region
+from .bounds import Access, MemoryMap, OutOfBoundsError, Region
 from .copies import DataCopy, DataCopyPad
 from .dumps import DumpTensor, asc_dump_cbuf, asc_dump_gm, asc_dump_l1buf, asc_dump_ubuf
 from .machine import CompiledKernel, Core, Device, Run
@@ -9,7 +9,6 @@ from .memory import Pointer
 from .walk import Site
 
 __all__ = [
-    "BLIND_SPOTS",
     "Access",
     "CompiledKernel",
     "Core",

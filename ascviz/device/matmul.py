@@ -15,7 +15,7 @@ from ..sim import Job, Launch, check_kernel
 from .bounds import MemoryMap, OutOfBoundsError
 from .machine import Device, Run, device_of
 from .memory import Pointer, check_format, check_pointer
-from .walk import DumpCalls, Site, Tensors, Walk
+from .walk import DumpCalls, KernelWalk, Site, Tensors
 
 MEMORIES = ("L1", "L0C", "GM")
 NEIGHBOUR = "next allocation"
@@ -150,7 +150,7 @@ def _launch(
         calls = replace(calls, memories={"GM"})
     # The tensors may be overwritten, so the right answer comes first.
     right = job.run(seed) if forgets else None
-    walk = Walk(job, tensors, seed, forgets, calls)
+    walk = KernelWalk(job, tensors, seed, forgets, calls)
     result = device.launch(walk)
     values = c.memory.window(c.address, c.format.dtype, launch.m, launch.n, launch.n).copy()
     wrong = np.zeros(values.shape, bool) if right is None else bits_of(values) != bits_of(right)
@@ -223,7 +223,7 @@ def _from_tensors(
     return job, (left, right, added, c)
 
 
-def _tail_notes(walk: Walk, wrong: Array) -> list[str]:
+def _tail_notes(walk: KernelWalk, wrong: Array) -> list[str]:
     if not walk.forgets:
         return []
     if not walk.met_a_tail:
@@ -233,7 +233,7 @@ def _tail_notes(walk: Walk, wrong: Array) -> list[str]:
     return ["C itself is right, so a test of the output would pass."]
 
 
-def _step_notes(walk: Walk) -> list[str]:
+def _step_notes(walk: KernelWalk) -> list[str]:
     if walk.met_a_step or not set(walk.calls.memories) - {"GM"}:
         return []
     return [f"No K loop reaches k_steps, so no step was dumped. Each is {walk.base_k} of K."]

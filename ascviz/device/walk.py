@@ -57,7 +57,7 @@ class DumpCalls:
         return self.k_steps is None or step in self.k_steps or step - steps in self.k_steps
 
 
-class Walk:
+class KernelWalk:
     """One run of the built-in kernel. `forgets` names the axes whose last tile it takes as full."""
 
     def __init__(

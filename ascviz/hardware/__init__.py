@@ -2,7 +2,7 @@
 
 from .arrays import Array, as_array, bits_of, cast, to_float64, ulp, ulp_distance, value_table
 from .chips import CHIPS, DEFAULT_CHIP, Architecture, Chip, ChipLike, get_chip
-from .differences import by_up_to, classify_rows
+from .differences import MAX_BATCH_SIZES, DistinctRows, by_up_to, classify_rows
 from .formats import BY_DTYPE, FORMATS, Format, FormatLike, get_format
 from .layouts import FRACTAL, LAYOUTS, Layout, align, ceil_div, memory_layout
 from .matrices import Matrix, as_bias, as_factors, as_stacks
@@ -16,11 +16,13 @@ __all__ = [
     "FORMATS",
     "FRACTAL",
     "LAYOUTS",
+    "MAX_BATCH_SIZES",
     "MX_BLOCK",
     "Architecture",
     "Array",
     "Chip",
     "ChipLike",
+    "DistinctRows",
     "Format",
     "FormatLike",
     "Layout",

@@ -70,6 +70,11 @@ class Chip:
         return self.name.startswith("Kirin")
 
     @property
+    def is_a2(self) -> bool:
+        """Whether this is an Atlas A2 or A3 chip: a 910B or 910C."""
+        return self.arch.npu_arch == _ARCH_2201.npu_arch
+
+    @property
     def is_950(self) -> bool:
         return self.arch.npu_arch == _ARCH_3510.npu_arch
 
@@ -96,7 +101,7 @@ class Chip:
             raise AscvizError(
                 f"{self.name} cannot write {output} from its {l0c} L0C. Set ",
                 Argument("out_dtype"),
-                f" to one of {', '.join(self.arch.outputs[l0c.name])}."
+                f" to one of {', '.join(self.arch.outputs[l0c.name])}.",
             )
         return output
 

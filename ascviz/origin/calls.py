@@ -35,7 +35,7 @@ class Parameters(NamedTuple):
 
 
 @dataclass(eq=False)
-class Call:
+class RecordedCall:
     """A call of a public function or method.
 
     Attributes:
@@ -51,7 +51,7 @@ class Call:
     parameters: Parameters
     options: Mapping[str, Mapping[str, int]]
     watches: Sequence[Watch] = ()
-    receiver: "Call | None" = None
+    receiver: "RecordedCall | None" = None
 
     @property
     def arguments(self) -> dict[str, Any]:
@@ -66,18 +66,18 @@ class Call:
         return {name: x for name, x in self.parameters.defaults.items() if name not in given}
 
     @property
-    def chain(self) -> list["Call"]:
+    def chain(self) -> list["RecordedCall"]:
         """The function's call, then those of the methods, with this one last."""
         return [*(self.receiver.chain if self.receiver else []), self]
 
 
-def call_of(result: object) -> Call | None:
+def call_of(result: object) -> RecordedCall | None:
     """The call that made a result. One changed with `dataclasses.replace` has none."""
-    call: Call | None = getattr(result, "__dict__", {}).get(CALL)
+    call: RecordedCall | None = getattr(result, "__dict__", {}).get(CALL)
     return call
 
 
-def set_call(result: Result, call: Call | None) -> None:
+def set_call(result: Result, call: RecordedCall | None) -> None:
     vars(result)[CALL] = call
 
 
@@ -102,8 +102,8 @@ def recorded(
     """Have a function's result remember the call.
 
     Args:
-        name: As in `Call`. A method's object is a result, or else has a `path` under `av` and
-            the `parameters` that take the method's other arguments, as an operator does.
+        name: As in `RecordedCall`. A method's object is a result, or else has a `path` under `av`
+            and the `parameters` that take the method's other arguments, as an operator does.
         unkept: Arguments to describe but not to keep, such as a path or the text of a log.
         settled: From the result, the arguments that the call left to chance or to the host.
         read: Turns the first argument, a path, into contents that the function also takes.
@@ -112,7 +112,7 @@ def recorded(
     def decorate(function: Callable[P, R]) -> Callable[P, R]:
         own = Parameters.of(function)
 
-        def noted(result: Result, args: list[Any], keywords: dict[str, Any]) -> Call | None:
+        def noted(result: Result, args: list[Any], keywords: dict[str, Any]) -> RecordedCall | None:
             path, parameters, receiver = name, own, None
             owner = args.pop(0) if name.startswith(".") else None
             if isinstance(owner, Result):
@@ -134,7 +134,9 @@ def recorded(
 
             keeper = Keeper()
             kept = tuple(map(keeper.kept, args)), {k: keeper.kept(x) for k, x in keywords.items()}
-            return Call(path, *kept, parameters, acl.options_set(), keeper.watches, receiver)
+            return RecordedCall(
+                path, *kept, parameters, acl.options_set(), keeper.watches, receiver
+            )
 
         @wraps(function)
         def recording(*args: Any, **keywords: Any) -> R:

@@ -12,7 +12,7 @@ import numpy as np
 from ..errors import AscvizWarning
 from ..files import check_target, written
 from ..hardware import Array
-from ..origin import Absent, Call, arrays_in, call_of
+from ..origin import Absent, RecordedCall, arrays_in, call_of
 from ..plots import Picture, picture_with_banner
 from ..render.banner import Banner
 from ..render.outputs import panels_png
@@ -171,7 +171,7 @@ def save(
     return target
 
 
-def _restored(call: Call, originals: Mapping[int, object]) -> Call:
+def _restored(call: RecordedCall, originals: Mapping[int, object]) -> RecordedCall:
     def original(value: Any) -> Any:
         if isinstance(value, tuple):
             return tuple(map(original, value))

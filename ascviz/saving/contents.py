@@ -4,7 +4,7 @@ import struct
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeVar, get_args
 
-from ..origin import Absent, Call, Parameters
+from ..origin import Absent, Parameters, RecordedCall
 from ..render.banner import Banner, Tone
 from ..render.model import Picture
 from ..result import Outcome, Result
@@ -47,7 +47,7 @@ class Contents:
     plain: dict[str, Any] | None = None
     facts: dict[str, Any] = field(default_factory=dict)
     reopening: Reopening = "data"
-    call: Call | None = None
+    call: RecordedCall | None = None
     value: object = None
     absent: tuple[Absent, ...] = ()
 
@@ -138,7 +138,7 @@ def contents_of(archive: Archive) -> Contents:
     )
 
 
-def _call(nodes: list[Any], decoder: Decoder) -> Call | None:
+def _call(nodes: list[Any], decoder: Decoder) -> RecordedCall | None:
     if len(nodes) > _MAX_CALLS:
         raise ValueError(f"it has over {_MAX_CALLS} calls")
     call = None
@@ -154,7 +154,7 @@ def _call(nodes: list[Any], decoder: Decoder) -> Call | None:
             for place, values in node["options"].items()
         }
         name, parameters = _typed(node["name"], str), Parameters(places, defaults)
-        call = Call(name, args, given, parameters, options, receiver=call)
+        call = RecordedCall(name, args, given, parameters, options, receiver=call)
     return call
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..hardware import BY_DTYPE, Chip, Format, MXArray
-from ..origin import Call, call_of
+from ..origin import RecordedCall, call_of
 from ..result import Result
 from ..schedule import Schedule
 from ..sim import Kernel
@@ -63,7 +63,7 @@ def provenance_of(result: object) -> Provenance:
     return replace(now, call=text, inputs=tuple(inputs), options=_options_text(call.chain[0]))
 
 
-def _call_text(call: Call, inputs: list[str]) -> str:
+def _call_text(call: RecordedCall, inputs: list[str]) -> str:
     words = []
     for place, (name, value) in enumerate(call.arguments.items()):
         is_keyword = place >= len(call.args)
@@ -105,7 +105,7 @@ def _literal(value: object) -> str:
     return text if len(text) <= _MAX_SHOWN else f"{text[:_MAX_SHOWN]}..."
 
 
-def _options_text(call: Call) -> str:
+def _options_text(call: RecordedCall) -> str:
     def listed(place: str) -> str:
         return ", ".join(f"{name}={x}" for name, x in call.options.get(place, {}).items())
 

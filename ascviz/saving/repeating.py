@@ -4,17 +4,17 @@ from typing import Any
 
 from .. import acl
 from ..errors import AscvizError
-from ..origin import Call, Parameters, set_call
+from ..origin import Parameters, RecordedCall, set_call
 from ..result import Result
 from .vocabulary import FUNCTIONS, METHODS, function
 
 
-def is_listed(call: Call) -> bool:
+def is_listed(call: RecordedCall) -> bool:
     first, *others = call.chain
     return first.name in FUNCTIONS and all(each.name in METHODS for each in others)
 
 
-def repeat(call: Call) -> Result:
+def repeat(call: RecordedCall) -> Result:
     """Make a listed call, under the runtime options and the defaults that it had."""
     result: Any = None
     for each in call.chain:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..origin import Call
+from ..origin import RecordedCall
 from ..sim import check_kernel
 
 # Some seconds of simulation, and a few GB of memory.
@@ -20,7 +20,7 @@ _LEFT = ("a", "row", "x", "x1", "q", "tensors")
 _RIGHT = ("b", "weight", "k")
 
 
-def is_long(call: Call) -> bool:
+def is_long(call: RecordedCall) -> bool:
     """By an estimate from the shapes and counts, which errs on the long side."""
     first = call.chain[0]
     name, given = first.name, first.defaults | first.arguments

@@ -1,7 +1,7 @@
 """The Schedule, and a builder for each kind of kernel."""
 
 from .arrival import Key, Seeds, arrival_orders, as_drawn, choose_seed, run_seeds
-from .builders import BUILDERS, SCHEDULES, SHIFTABLE, SPLITTABLE, Builder, build_schedule
+from .builders import BUILDERS, SCHEDULES, Builder, build_schedule
 from .builtin import BuiltinRule, MatmulCall, builtin_rule
 from .levels import REFERENCE_BATCH, Determinism, check_level
 from .model import Schedule
@@ -23,8 +23,6 @@ __all__ = [
     "BUILDERS",
     "REFERENCE_BATCH",
     "SCHEDULES",
-    "SHIFTABLE",
-    "SPLITTABLE",
     "SUM_TYPES",
     "Atomic",
     "Block",

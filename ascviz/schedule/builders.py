@@ -81,9 +81,8 @@ def build_schedule(
 
     Args:
         tiling: The problem and its block sizes. It need not be legal.
-        kind: One of `SCHEDULES`; `Kernel` describes them. Those that are not in `SPLITTABLE`
-            choose their own blocks and K slices.
-        k_shift: Start each core's K loop at its own place. Only `SHIFTABLE` kinds do.
+        kind: One of `SCHEDULES`; `Kernel` describes them, and its `Builder` says what it takes.
+        k_shift: Start each core's K loop at its own place, if this kind can.
         level: From 1 there are no atomic adds. From 2 there is no K shift and no Stream-K.
         cores: The cores that "catlass", "matmul_v3" and "stream_k" may use. Default: all.
         chunk: K indices in each separately rounded piece of "chunked" and "tree".
@@ -223,5 +222,3 @@ _KINDS = {
 _LAYOUTS = {name: lay_out for name, (lay_out, _) in _KINDS.items()}
 BUILDERS = {name: builder for name, (_, builder) in _KINDS.items()}
 SCHEDULES = tuple(BUILDERS)
-SHIFTABLE = tuple(name for name, builder in BUILDERS.items() if builder.shifts)
-SPLITTABLE = tuple(name for name, builder in BUILDERS.items() if builder.splits)

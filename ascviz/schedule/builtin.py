@@ -13,7 +13,6 @@ from .levels import REFERENCE_BATCH, Determinism
 STREAM_K_TILE = 256
 V3_TILE = 128
 
-_A2 = 2201
 _HALVES = ("float16", "bfloat16")
 # From this K on, A2 always tries to split.
 _LONG_K = 27392
@@ -88,7 +87,7 @@ def builtin_rule(call: MatmulCall, level: int) -> BuiltinRule:
         return BuiltinRule(
             "Stream-K", "stream_k", "K is long and the last tiles would leave cores idle"
         )
-    if call.chip.arch.npu_arch != _A2:
+    if not call.chip.is_a2:
         return _one_pass(f"no rule that splits K is modelled for {call.chip}")
     rule = _on_a2(call)
     if level >= Determinism.BATCH_CONSISTENCY:
@@ -146,8 +145,8 @@ def _on_a2(call: MatmulCall) -> BuiltinRule:
 def _keeps_a_in_l1(call: MatmulCall) -> bool:
     m, n, k = call[:3]
     large = (9216 <= k <= 20480 and 6144 <= n < 65536) or (6144 <= k < 65536 and 6144 <= n < 16384)
-    plain = call.dtype.name in _HALVES and not call.trans_a
-    return large and plain and m <= 256 and k % 128 == 0 and n % 128 == 0
+    is_usual = call.dtype.name in _HALVES and not call.trans_a
+    return large and is_usual and m <= 256 and k % 128 == 0 and n % 128 == 0
 
 
 def _why_one_core_splits(call: MatmulCall) -> str | None:

@@ -5,7 +5,6 @@ from . import aocl, reference
 from .adapting import nearest_kernel
 from .adding import rounded, stored
 from .arithmetic import (
-    GPUS,
     MAX_ALIGN_BITS,
     MAX_GROUP,
     PRESETS,
@@ -16,7 +15,6 @@ from .arithmetic import (
     arithmetic_of,
     get_arithmetic,
     hf32_rounding,
-    make_adder,
 )
 from .fixpipe import Fixpipe
 from .inputs import check_bias, check_operands, check_shape, input_format
@@ -30,7 +28,6 @@ from .threads import run_all, thread_count
 from .tracing import Step, Trace, trace, trace_job
 
 __all__ = [
-    "GPUS",
     "MAX_ALIGN_BITS",
     "MAX_GROUP",
     "PRESETS",
@@ -60,7 +57,6 @@ __all__ = [
     "get_arithmetic",
     "hf32_rounding",
     "input_format",
-    "make_adder",
     "matmul",
     "multiply",
     "nearest_kernel",

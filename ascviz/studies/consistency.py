@@ -11,14 +11,14 @@ import numpy as np
 from ..acl import determinism_notes
 from ..errors import AscvizError, check_counts, check_int
 from ..hardware import (
+    MAX_BATCH_SIZES,
     Array,
+    DistinctRows,
     Matrix,
     MXArray,
     as_array,
-    bits_of,
     by_up_to,
     classify_rows,
-    ulp_distance,
 )
 from ..origin import recorded, seed_of
 from ..planner import RangeTiling
@@ -37,43 +37,19 @@ from ..sim import Job, Launch, Trace, check_kernel, run_all, trace_job
 from .variance import STOP_ATOMICS, why_repeatable
 
 DEFAULT_POSITIONS = 768
-MAX_SIZES = 1024
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class _Consistency(Result):
+class _Consistency(DistinctRows, Result):
     outputs: Array
     classes: Array
     seed: int
     notes: tuple[str, ...]
 
     @property
-    def distinct(self) -> int:
-        """How many different output rows there are."""
-        return len(self.outputs)
-
-    @property
-    def matrix(self) -> Array:
-        """The output row of every case."""
-        return np.asarray(self.outputs[self.classes])
-
-    @cached_property
-    def class_ulp(self) -> Array:
-        """For each row of `outputs`, each element's distance from the first case's, in ULP."""
-        return ulp_distance(self.outputs, self.outputs[:1])
-
-    @property
-    def ulp(self) -> Array:
-        """For every case, each element's distance from the first case's, in ULP."""
-        return np.asarray(self.class_ulp[self.classes])
-
-    @property
     def _difference(self) -> str:
-        share = np.mean((bits_of(self.outputs) != bits_of(self.outputs[:1])).any(axis=0))
+        share = self._differs.any(axis=0).mean()
         return f"{share:.1%} of the columns differ, {by_up_to(self.class_ulp)}"
-
-    def __repr__(self) -> str:
-        return f"<{type(self).__name__}: {self.distinct} distinct rows in {len(self.classes)}>"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -277,7 +253,7 @@ def batch_consistency(
             "Use a kernel that is planned for each, such as av.Kernel(split_k='auto'), or plan "
             "the tiling for a range of M."
         )
-    listed = check_counts("sizes", sizes, MAX_SIZES)
+    listed = check_counts("sizes", sizes, MAX_BATCH_SIZES)
     own = Job.of(_one_row(row), b, checked, bias, determinism, listed[0], copy=True)
     jobs = [own.relaunched(determinism, size) for size in listed]
     return _batches(jobs, choose_seed(seed), determinism_notes(determinism))

@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
 
 import numpy as np
 
 from ...errors import Argument, AscvizError
 from ...hardware import Array, Format, ceil_div, ulp
 from ...progress import track
-from ...schedule import cut
+from ...result import Ruling
+from ...sampling import row_bands
 from ...verdicts.compare import Observed, Stored, stored
 from ...wording import counted
 from ..operation import Context, Operation
@@ -40,7 +40,7 @@ _SHORT_ROW = 8
 _MARGINAL = 1.25
 
 # A verdict, its cause and its detail.
-Found = tuple[Literal["rounding", "fault", "inconclusive"], str | None, str]
+Found = tuple[Ruling, str | None, str]
 _UNWRITTEN = "the suspects are all 0, as if they were never written"
 _ROUNDING: Found = "rounding", None, "every output is within what rounding explains"
 
@@ -136,9 +136,9 @@ class _Survey:
         shape = account.rows, account.cols
         self.expected, self.score = np.empty(shape), np.empty(shape, np.float32)
         self.unexplained, self.lean, self.errors, self.sizes = np.zeros((4, account.rows))
-        step = max(_HELD_VALUES // max(account.row_cost, 1), 1)
-        for span in track(cut(range(account.rows if account.cols else 0), step), "Diagnosing"):
-            self._measure(np.arange(span.start, span.stop))
+        bands = row_bands(account.rows if account.cols else 0, account.row_cost, _HELD_VALUES)
+        for band in track(bands, "Diagnosing"):
+            self._measure(np.arange(band.start, band.stop))
 
     def rows_at(self, rows: Array) -> _Rows:
         account = self.account

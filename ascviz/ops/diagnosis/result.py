@@ -1,12 +1,12 @@
 """What `.diagnose` returns for an operator that is not a matmul."""
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
 from ...hardware import Array, Format
-from ...result import Outcome, Verdict
+from ...result import OUTCOME_OF, Outcome, Ruling, Verdict
 from ...wording import counted, first_few
 
 # Each cause, and where to look for it in a kernel.
@@ -24,11 +24,6 @@ OPERATOR_CAUSES = {
     "rank": "Check that each rank adds once, and that all have finished before the result is read.",
     "unwritten": "Check the loop bounds, the last tile and the copy out.",
     "unknown": "",
-}
-_OUTCOMES: dict[str, Outcome] = {
-    "rounding": "pass",
-    "fault": "fail",
-    "inconclusive": "inconclusive",
 }
 
 
@@ -50,7 +45,7 @@ class OperatorDiagnosis(Verdict):
     """
 
     operator: str
-    verdict: Literal["rounding", "fault", "inconclusive"]
+    verdict: Ruling
     cause: str | None
     detail: str
     actual: Array
@@ -62,7 +57,7 @@ class OperatorDiagnosis(Verdict):
 
     @property
     def outcome(self) -> Outcome:
-        return _OUTCOMES[self.verdict]
+        return OUTCOME_OF[self.verdict]
 
     @property
     def suspect(self) -> Array:

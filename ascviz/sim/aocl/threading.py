@@ -36,7 +36,7 @@ class Setting:
 
     def __str__(self) -> str:
         ways = "" if isinstance(self.request, int) else "{} x {} = ".format(*self.request)
-        return f"{ways}{self.count} thread{'s' * (self.count > 1)}"
+        return f"{ways}{self.count} {'threads' if self.count > 1 else 'thread'}"
 
 
 @dataclass(frozen=True, repr=False)

@@ -13,7 +13,7 @@ from math import frexp, ldexp
 import numpy as np
 
 from ...hardware import FORMATS, Format
-from ...sim.arithmetic import MAX_ALIGN_BITS, MAX_GROUP
+from ...sim import MAX_ALIGN_BITS, MAX_GROUP
 from ...verdicts.compare.observed import holds
 
 TOPICS = ("group", "alignment", "ties", "rounding", "range", "subnormals", "narrowing")

@@ -10,13 +10,12 @@ from ...errors import AscvizError
 from ...hardware import Array, Format, FormatLike, as_array, get_format, to_float64
 from ...origin import recorded
 from ...progress import track
-from ...sim import arithmetic_of
-from ...sim.arithmetic import Adder
+from ...sim import Adder, arithmetic_of
 from ...verdicts.compare.observed import holds
 from .experiments import ACCUMULATORS
 from .models import Surround, adders, same_values, surrounds
 from .result import Calibration
-from .search import Search
+from .search import ModelSearch
 from .suite import DEFAULT_DEPTH, FRESH, SIDE, Suite, build_suite
 
 _HF32_OFF = "The inputs were not narrowed, so HF32 seems to be off."
@@ -79,7 +78,7 @@ def fit(suite: Suite, outputs: Array, out_dtype: Format) -> Calibration:
     answers, searches = suite.answers(outputs), []
     repeats = bool(same_values(outputs[-1], outputs[-2]).all())
     for surround in track(surrounds(suite.dtype, _output_types(outputs, out_dtype)), "Fitting"):
-        searches.append(search := Search(suite, answers, surround))
+        searches.append(search := ModelSearch(suite, answers, surround))
         if repeats and (fitting := _checked(search.survivors(), suite, outputs, surround)):
             is_off = suite.dtype.name == "hf32" and not surround.hf32
             return _report(suite, outputs, search, fitting[0], fitting, _HF32_OFF if is_off else "")
@@ -121,7 +120,7 @@ def _checked(found: list[Adder], suite: Suite, outputs: Array, surround: Surroun
 
 
 def _report(
-    suite: Suite, outputs: Array, search: Search, adder: Adder, fitting: list[Adder], note: str
+    suite: Suite, outputs: Array, search: ModelSearch, adder: Adder, fitting: list[Adder], note: str
 ) -> Calibration:
     return Calibration(
         search.surround.kernel(adder),

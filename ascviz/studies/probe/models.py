@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 
 from ...hardware import Array, Format, get_format, to_float64
-from ...sim import ROUNDINGS, SUBNORMALS, Kernel, arithmetic_of, matmul
-from ...sim.arithmetic import MAX_ALIGN_BITS, Adder
+from ...sim import MAX_ALIGN_BITS, ROUNDINGS, SUBNORMALS, Adder, Kernel, arithmetic_of, matmul
 from .experiments import ACCUMULATORS
 from .suite import Suite
 

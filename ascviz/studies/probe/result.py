@@ -101,7 +101,9 @@ class Calibration(Result):
         ]
         if surround.hf32:
             parts.append("inputs narrowed to {} fraction bits by {}".format(*surround.hf32))
-        return ", ".join([*parts, *["saturation"] * surround.saturate])
+        if surround.saturate:
+            parts.append("saturation")
+        return ", ".join(parts)
 
     def __repr__(self) -> str:
         return f"<Calibration: {self.arithmetic or 'no model fits'}>"

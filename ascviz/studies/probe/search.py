@@ -7,8 +7,7 @@ from functools import lru_cache
 import numpy as np
 
 from ...hardware import Array
-from ...sim import hf32_rounding
-from ...sim.arithmetic import MAX_GROUP, Adder
+from ...sim import MAX_GROUP, Adder, hf32_rounding
 from ...sim.reference import add_exact, add_group, round_exact
 from .models import CHOICES, Surround, adders, same_values
 from .suite import Suite
@@ -20,7 +19,7 @@ Grouping = tuple[tuple[int, ...], ...]
 Factors = tuple[tuple[float, float], ...]
 
 
-class Search:
+class ModelSearch:
     """The experiments' answers, against the exact reference of the engine.
 
     An experiment has so few terms that the 256 group sizes cut it in only a few ways, so one

@@ -46,7 +46,7 @@ class Group(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Tensor:
+class DumpedTensor:
     """What dump.json says of a tensor.
 
     Attributes:
@@ -96,8 +96,8 @@ class Tensor:
 
 
 @dataclass(frozen=True, eq=False)
-class Call:
-    """One entry of dump.json. Values are as Python passed them, with a `Tensor` for each tensor.
+class DumpedCall:
+    """One entry of dump.json. Values are as Python passed them, but tensors are `DumpedTensor`s.
 
     Attributes:
         family: "Module", or where a function lives: "Torch", "Tensor", "Functional", "NPU", ...
@@ -131,11 +131,11 @@ class Call:
         return {"input": self.args, "argument": self.kwargs, "parameter": self.parameters}
 
 
-class Recording(NamedTuple):
+class DumpedProcess(NamedTuple):
     """A process's calls, in the order in which they ended."""
 
     framework: str
-    calls: list[Call]
+    calls: list[DumpedCall]
 
 
 def leaves(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
@@ -147,17 +147,17 @@ def leaves(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
         yield path, value
 
 
-def tensors_in(value: Any) -> list[Tensor]:
-    return [item for _, item in leaves(value) if isinstance(item, Tensor)]
+def tensors_in(value: Any) -> list[DumpedTensor]:
+    return [item for _, item in leaves(value) if isinstance(item, DumpedTensor)]
 
 
-def common_tensors(first: Any, second: Any) -> dict[str, tuple[Tensor, Tensor]]:
+def common_tensors(first: Any, second: Any) -> dict[str, tuple[DumpedTensor, DumpedTensor]]:
     """The tensors that two nestings have at the same path."""
     others = dict(leaves(second))
     return {
         path: (tensor, others[path])
         for path, tensor in leaves(first)
-        if isinstance(tensor, Tensor) and isinstance(others.get(path), Tensor)
+        if isinstance(tensor, DumpedTensor) and isinstance(others.get(path), DumpedTensor)
     }
 
 
@@ -167,10 +167,10 @@ def loaded(value: Any) -> Any:
         return [loaded(item) for item in value]
     if isinstance(value, dict):
         return {name: loaded(item) for name, item in value.items()}
-    return value.load() if isinstance(value, Tensor) else value
+    return value.load() if isinstance(value, DumpedTensor) else value
 
 
-def read_calls(folder: Path) -> Recording:
+def read_calls(folder: Path) -> DumpedProcess:
     index = _json(folder, "dump.json")
     if not isinstance(index.get("data"), dict):
         raise FileFormatError(f"{folder / 'dump.json'} has no calls under the key 'data'.")
@@ -178,7 +178,7 @@ def read_calls(folder: Path) -> Recording:
     callers = {parent for key, parent in parents.items() if _MODULE_KEY.fullmatch(key)}
     lines = dict(_source_lines(_optional(folder, "stack.json")))
 
-    def call(key: str, fields: dict[str, Any]) -> Call:
+    def call(key: str, fields: dict[str, Any]) -> DumpedCall:
         as_module = _MODULE_KEY.fullmatch(key)
         match = as_module or _FUNCTION_KEY.fullmatch(key)
         parts = match.groupdict("") if match else {}
@@ -187,7 +187,7 @@ def read_calls(folder: Path) -> Recording:
         # A module's gradient is of the parameters and the children that its forward call had.
         forward = ".forward".join(key.rsplit(".backward", 1)) if direction == "backward" else key
         outputs = fields if direction == "parameters_grad" else fields.get("output")
-        return Call(
+        return DumpedCall(
             key,
             parts.get("family", ""),
             parts.get("name", key),
@@ -203,7 +203,7 @@ def read_calls(folder: Path) -> Recording:
         )
 
     calls = [call(key, _dict(entry)) for key, entry in index["data"].items()]
-    return Recording(str(index.get("framework", "pytorch")), calls)
+    return DumpedProcess(str(index.get("framework", "pytorch")), calls)
 
 
 def _json(folder: Path, name: str) -> dict[str, Any]:
@@ -240,7 +240,9 @@ def _dict(value: Any) -> dict[str, Any]:
 
 
 def _list(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [] if value is None else [value]
+    if value is None:
+        return []
+    return value if isinstance(value, list) else [value]
 
 
 def _named(entries: Any, folder: Path) -> dict[str, Any]:
@@ -260,7 +262,9 @@ def _value(entry: Any, folder: Path, depth: int = 0) -> Any:
     if isinstance(shape, list) and all(type(n) is int and 0 <= n < 2**40 for n in shape):
         statistics = tuple(_number(entry.get(name)) for name in STATISTICS)
         checksum, file = (str(x) if x else None for x in (entry.get("md5"), entry.get("data_name")))
-        return Tensor(str(entry.get("dtype")), tuple(shape), statistics, checksum, file, folder)
+        return DumpedTensor(
+            str(entry.get("dtype")), tuple(shape), statistics, checksum, file, folder
+        )
     if kind == "torch.ProcessGroup":
         return Group(tuple(x for x in _list(entry.get("group_ranks")) if type(x) is int))
     if kind == "slice":

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ...hardware import Array, to_float64
-from ...schedule import cut
-from .calls import STATISTICS, NotJudged, Tensor
+from ...sampling import row_bands
+from .calls import STATISTICS, DumpedTensor, NotJudged
 
 # float32 sums in two orders differ by about this much.
 _FLOAT32_UNIT = 2.0**-20
@@ -16,7 +16,7 @@ HIDDEN = -6e4
 _BLOCK = 2**20
 
 
-class Difference(NamedTuple):
+class TensorDifference(NamedTuple):
     """Two tensors' relative difference.
 
     Attributes:
@@ -30,26 +30,26 @@ class Difference(NamedTuple):
     is_certain: bool
 
 
-def difference(first: Tensor, second: Tensor) -> Difference:
+def difference(first: DumpedTensor, second: DumpedTensor) -> TensorDifference:
     try:
         bits = [x.format.fraction_bits for x in (first, second) if not x.format.is_integer]
     except NotJudged:
         bits = []
     unit = max(2.0 ** -(min(bits) + 1), _FLOAT32_UNIT) if bits else 0.0
     if first.shape != second.shape:
-        return Difference(math.inf, unit, True)
+        return TensorDifference(math.inf, unit, True)
     try:
         with np.errstate(all="ignore"):
-            return Difference(_of_values(first.load(), second.load()), unit, True)
+            return TensorDifference(_of_values(first.load(), second.load()), unit, True)
     except NotJudged:
         size = _of_statistics(first, second)
     if first.checksum and second.checksum and first.dtype == second.dtype:
         if first.checksum == second.checksum:
-            return Difference(0, unit, True)
+            return TensorDifference(0, unit, True)
         # The least that it can be: one value, by one rounding.
         size = max(size, (unit or 1) / math.sqrt(first.size or 1))
     # A statistic is itself a long float32 sum.
-    return Difference(size, unit and max(unit, math.sqrt(first.size) * 2.0**-24), False)
+    return TensorDifference(size, unit and max(unit, math.sqrt(first.size) * 2.0**-24), False)
 
 
 def _of_values(first: Array, second: Array) -> float:
@@ -59,8 +59,7 @@ def _of_values(first: Array, second: Array) -> float:
     width = first.shape[-1] if first.ndim else 1
     a, b = first.reshape(-1, width), second.reshape(-1, width)
     gaps, sizes = np.zeros((2, len(a)))
-    for span in cut(range(len(a)), max(_BLOCK // width, 1)):
-        rows = slice(span.start, span.stop)
+    for rows in row_bands(len(a), width, _BLOCK):
         x, y = to_float64(a[rows]), to_float64(b[rows])
         is_alike = (np.isnan(x) & np.isnan(y)) | (np.isinf(x) & (x == y))
         is_alike |= (x < HIDDEN) & (y < HIDDEN)
@@ -73,7 +72,7 @@ def _of_values(first: Array, second: Array) -> float:
     return float(np.nan_to_num(gaps / np.maximum(sizes, np.median(sizes))).max())
 
 
-def _of_statistics(first: Tensor, second: Tensor) -> float:
+def _of_statistics(first: DumpedTensor, second: DumpedTensor) -> float:
     pairs = list(zip(first.statistics, second.statistics, strict=True))
     if all(low is not None and low < HIDDEN for low in pairs[1]):
         pairs = pairs[:1]  # A mask, whose other statistics overflow or follow the type.

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Literal, Self
 
 from ...files import Process
-from .calls import Call, NotJudged
+from .calls import DumpedCall, NotJudged
 
 Word = Literal["rounding", "fault", "inconclusive", "unjudged"]
 
@@ -41,7 +41,7 @@ class CallVerdict:
     error: float | None = None
 
     @classmethod
-    def of(cls, call: Call, process: Process, number: int, position: int) -> Self:
+    def of(cls, call: DumpedCall, process: Process, number: int, position: int) -> Self:
         """A call that has no verdict yet."""
         source = f"{call.place}, `{call.code}`" if call.place else ""
         return cls(call.key, process.step, process.rank, number, position, call.module, source)

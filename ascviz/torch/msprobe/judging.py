@@ -12,9 +12,18 @@ from ...files import MsprobeDump, Process
 from ...hardware import Array, to_float64
 from ...progress import progress_to
 from ...wording import first_few
-from .calls import Call, Group, NotJudged, Recording, Tensor, loaded, read_calls, tensors_in
+from .calls import (
+    DumpedCall,
+    DumpedProcess,
+    DumpedTensor,
+    Group,
+    NotJudged,
+    loaded,
+    read_calls,
+    tensors_in,
+)
 from .findings import CallVerdict
-from .rules import Diagnosed, Returned, Settings, rule_for
+from .rules import Diagnosed, Returned, StatedSettings, rule_for
 
 # What NumPy raises for arguments that are not those of the function that a rule has in mind.
 _MISFITS = ValueError, TypeError, LookupError, AttributeError, ArithmeticError
@@ -32,11 +41,11 @@ class Judged(NamedTuple):
 class Judge:
     """Judges the calls of one dump, holding the tensors of one call at a time."""
 
-    def __init__(self, dump: MsprobeDump, settings: Settings) -> None:
+    def __init__(self, dump: MsprobeDump, settings: StatedSettings) -> None:
         self.dump, self.settings = dump, settings
-        self._reductions: dict[Process, list[Call]] = {}
+        self._reductions: dict[Process, list[DumpedCall]] = {}
 
-    def __call__(self, process: Process, recording: Recording, call: Call) -> Judged:
+    def __call__(self, process: Process, recording: DumpedProcess, call: DumpedCall) -> Judged:
         """Raises NotJudged, with the reason."""
         if not recording.framework.startswith("pytorch"):
             raise NotJudged("only PyTorch's calls are known", recording.framework)
@@ -65,7 +74,7 @@ class Judge:
             raise NotJudged("its tensors do not fit in memory") from None
 
     def _peers(
-        self, process: Process, call: Call, group: Group | None
+        self, process: Process, call: DumpedCall, group: Group | None
     ) -> list[tuple[Array, Array]]:
         """Ranks count their calls differently, but meet in each group's n-th all-reduce."""
         ranks = {x.rank: x for x in self.dump.processes if x.step == process.step}
@@ -79,7 +88,7 @@ class Judge:
         pairs = [(tensors_in(x[turn].inputs)[0], tensors_in(x[turn].outputs)[0]) for x in lists]
         return [(given.load(), result.load()) for given, result in pairs]
 
-    def _all_reduces(self, process: Process, group: Group | None) -> list[Call]:
+    def _all_reduces(self, process: Process, group: Group | None) -> list[DumpedCall]:
         if process not in self._reductions:
             calls = read_calls(process.folder).calls
             wanted = "Distributed", "all_reduce", "forward"
@@ -89,18 +98,18 @@ class Judge:
         return [x for x in self._reductions[process] if _group(x) == group]
 
 
-def _check_saved(tensors: list[Tensor]) -> None:
+def _check_saved(tensors: list[DumpedTensor]) -> None:
     """Before any is loaded. msprobe saves no empty tensor."""
     for tensor in tensors:
         if tensor.size:
             tensor.path()
 
 
-def _group(call: Call) -> Group | None:
+def _group(call: DumpedCall) -> Group | None:
     return next((x for x in (*call.args, *call.kwargs.values()) if isinstance(x, Group)), None)
 
 
-def _arguments(rule: Any, call: Call) -> tuple[list[Any], dict[str, Any]]:
+def _arguments(rule: Any, call: DumpedCall) -> tuple[list[Any], dict[str, Any]]:
     """The arguments for a rule. One that the rule does not know might change the result."""
     options = {k: x for k, x in call.kwargs.items() if x is not None and k not in _DESTINATIONS}
     args = list(call.args)
@@ -135,10 +144,10 @@ def _relative_error(diagnosis: Diagnosed) -> float:
         return float(error and error / np.linalg.norm(exact[is_finite]))
 
 
-def makes_nan(call: Call) -> bool:
+def makes_nan(call: DumpedCall) -> bool:
     """Whether the statistics show NaN or +inf first in the outputs. Masks hold -inf by design."""
 
-    def is_spoilt(tensor: Tensor) -> bool:
+    def is_spoilt(tensor: DumpedTensor) -> bool:
         largest = tensor.statistics[0]
         return largest is not None and not largest < np.inf
 

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator
 
 from ...files import MsprobeDump, Process
-from .calls import Call
+from .calls import DumpedCall
 
 
 def paired_processes(dump: MsprobeDump, other: MsprobeDump) -> dict[Process, Process]:
@@ -18,7 +18,7 @@ def paired_processes(dump: MsprobeDump, other: MsprobeDump) -> dict[Process, Pro
     return {process: second[label] for label, process in first.items() if label in second}
 
 
-def paired_calls(calls: list[Call], others: list[Call]) -> dict[str, Call]:
+def paired_calls(calls: list[DumpedCall], others: list[DumpedCall]) -> dict[str, DumpedCall]:
     """The other dump's call for each key that has one.
 
     Modules go by their path, since an NPU's class may replace a GPU's. msprobe numbers functions
@@ -28,7 +28,7 @@ def paired_calls(calls: list[Call], others: list[Call]) -> dict[str, Call]:
     lines = [{(x.name, x.code) for x in each} for each in (calls, others)]
     shared = lines[0] & lines[1]
 
-    def labels(own: list[Call]) -> Iterator[Hashable]:
+    def labels(own: list[DumpedCall]) -> Iterator[Hashable]:
         forward = [x for x in own if x.direction != "backward"]
         sites = ((x.name, x.code if (x.name, x.code) in shared else "") for x in forward)
         numbered = zip(forward, _numbered(sites), strict=True)

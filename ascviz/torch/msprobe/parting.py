@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from .calls import Call, NotJudged, Tensor, common_tensors, leaves, tensors_in
-from .differences import HIDDEN, Difference, difference
+from .calls import DumpedCall, DumpedTensor, NotJudged, common_tensors, leaves, tensors_in
+from .differences import HIDDEN, TensorDifference, difference
 from .findings import CallVerdict
 from .judging import Judged, summarised
 
@@ -36,7 +36,9 @@ class Trail:
     def next_step(self) -> None:
         self.weight_drift = self.drift
 
-    def follow(self, blank: CallVerdict, call: Call, other: Call, judges: Judges) -> CallVerdict:
+    def follow(
+        self, blank: CallVerdict, call: DumpedCall, other: DumpedCall, judges: Judges
+    ) -> CallVerdict:
         """The verdict on a pair of calls. `judges` judge each against its own inputs."""
         if call.direction == "backward" and not call.is_module and _form(call) != _form(other):
             # msprobe hooks a function's last autograd node, which a no-op shares with another call.
@@ -61,9 +63,9 @@ class Trail:
     def _explained(
         self,
         blank: CallVerdict,
-        call: Call,
-        other: Call,
-        outputs: dict[str, Difference],
+        call: DumpedCall,
+        other: DumpedCall,
+        outputs: dict[str, TensorDifference],
         judges: Judges,
     ) -> CallVerdict:
         def parted(cause: str, detail: str) -> CallVerdict:
@@ -110,17 +112,17 @@ class Trail:
         return blank.unjudged(NotJudged("its difference is of rounding's size, which is no proof"))
 
 
-def _differences(first: Any, second: Any) -> dict[str, Difference]:
+def _differences(first: Any, second: Any) -> dict[str, TensorDifference]:
     return {path: difference(*pair) for path, pair in common_tensors(first, second).items()}
 
 
-def _form(call: Call) -> list[tuple[tuple[int, ...], bool]]:
+def _form(call: DumpedCall) -> list[tuple[tuple[int, ...], bool]]:
     """Each output's shape, and whether it has an input's type."""
     types = {x.dtype for x in tensors_in(call.inputs)}
     return [(x.shape, x.dtype in types) for x in tensors_in(call.outputs)]
 
 
-def _pairs(call: Call, other: Call) -> Iterable[tuple[Tensor, Tensor]]:
+def _pairs(call: DumpedCall, other: DumpedCall) -> Iterable[tuple[DumpedTensor, DumpedTensor]]:
     return common_tensors(call.outputs, other.outputs).values()
 
 
@@ -134,13 +136,13 @@ def _each_judged(judges: Judges) -> list[Judged | None]:
     return sides
 
 
-def _is_weight(call: Call, path: str) -> bool:
+def _is_weight(call: DumpedCall, path: str) -> bool:
     is_later_input = path.startswith("input") and path != "input 0"
     is_weighted = call.name in _WEIGHTED and call.direction == "forward"
     return path.startswith("parameter") or (is_weighted and is_later_input)
 
 
-def _is_beyond(gap: Difference, level: float, was_computed: bool = True) -> bool:
+def _is_beyond(gap: TensorDifference, level: float, was_computed: bool = True) -> bool:
     """Whether a difference is more than rounding makes of differences of this level."""
     if not gap.unit:
         return gap.size > 0
@@ -149,13 +151,13 @@ def _is_beyond(gap: Difference, level: float, was_computed: bool = True) -> bool
     return gap.size > own + GROWTH * level
 
 
-def _differs(gap: Difference) -> str:
+def _differs(gap: TensorDifference) -> str:
     if gap.size == float("inf"):
         return "differs in shape, or in having inf or NaN"
     return f"{'differs' if gap.is_certain else 'has statistics that differ'} by {gap.size:.2g}"
 
 
-def _changed_argument(call: Call, other: Call, sides: list[Judged | None]) -> str:
+def _changed_argument(call: DumpedCall, other: DumpedCall, sides: list[Judged | None]) -> str:
     """A number or a switch that the two calls were given differently, in words."""
     others = dict(leaves(other.inputs))
     for path, value in leaves(call.inputs):

@@ -4,28 +4,23 @@ from abc import abstractmethod
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 from ...errors import AscvizError
 from ...files import MsprobeDump, Process
-from ...result import Outcome, Verdict
+from ...result import OUTCOME_OF, Outcome, Ruling, Verdict
 from ...verdicts.compare import compare
 from ...verdicts.compare.plain import plain
-from ...wording import counted
-from .calls import Call, NotJudged, Recording, common_tensors, read_calls
+from ...wording import counted, first_lines
+from .calls import DumpedCall, DumpedProcess, NotJudged, common_tensors, read_calls
 from .differences import difference
 from .findings import CallVerdict
 from .judging import Judge
 from .pairing import paired_calls, paired_processes
-from .rules import Settings
+from .rules import StatedSettings
 
 _LISTED = 8
 _BY_URGENCY = "fault", "inconclusive", "rounding", "unjudged"
-_OUTCOMES: dict[str, Outcome] = {
-    "rounding": "pass",
-    "fault": "fail",
-    "inconclusive": "inconclusive",
-}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -42,10 +37,10 @@ class MsprobeVerdict(Verdict):
     notes: tuple[str, ...]
     partial: bool
     _dumps: tuple[MsprobeDump, ...]
-    _settings: Settings
+    _settings: StatedSettings
 
     @property
-    def verdict(self) -> Literal["rounding", "fault", "inconclusive"]:
+    def verdict(self) -> Ruling:
         """It is "rounding" only if every call was judged so, unless `partial`."""
         counts = self.counts
         if counts["fault"]:
@@ -56,7 +51,7 @@ class MsprobeVerdict(Verdict):
 
     @property
     def outcome(self) -> Outcome:
-        return _OUTCOMES[self.verdict]
+        return OUTCOME_OF[self.verdict]
 
     @property
     def counts(self) -> dict[str, int]:
@@ -107,9 +102,8 @@ class MsprobeVerdict(Verdict):
             "Notes": [note for note in self.notes if note not in lines],
         }
         for heading, listed in sections.items():
-            if len(listed) > _LISTED:
-                listed[_LISTED:] = [f"and {len(listed) - _LISTED:,} more"]
-            lines += [f"{heading}:", *(f"  {line}" for line in listed)] if listed else []
+            if listed:
+                lines += [f"{heading}:", *(f"  {line}" for line in first_lines(listed, _LISTED))]
         return "\n".join(lines)
 
     def to_dict(self) -> dict[str, Any]:
@@ -155,7 +149,7 @@ class MsprobeVerdict(Verdict):
             raise AscvizError(f"{found.key} cannot be opened: {why}.") from None
 
     @abstractmethod
-    def _opened(self, process: Process, recording: Recording, call: Call) -> Verdict: ...
+    def _opened(self, process: Process, recording: DumpedProcess, call: DumpedCall) -> Verdict: ...
 
     @abstractmethod
     def _findings(self) -> list[str]: ...
@@ -192,7 +186,7 @@ class MsprobeDiagnosis(MsprobeVerdict):
         passed = "Rounding: every call that was judged is right for its own inputs."
         return [passed if self else self._doubt(), *self.notes]
 
-    def _opened(self, process: Process, recording: Recording, call: Call) -> Verdict:
+    def _opened(self, process: Process, recording: DumpedProcess, call: DumpedCall) -> Verdict:
         return Judge(self._dumps[0], self._settings)(process, recording, call).diagnosis
 
 
@@ -229,7 +223,7 @@ class MsprobeComparison(MsprobeVerdict):
             lines.append(f"They first differ in {differing.name}, by {differing.error:.2g}.")
         return lines
 
-    def _opened(self, process: Process, recording: Recording, call: Call) -> Verdict:
+    def _opened(self, process: Process, recording: DumpedProcess, call: DumpedCall) -> Verdict:
         if not (partner := paired_processes(*self._dumps).get(process)):
             raise NotJudged("it is in only one of the two dumps")
         others = read_calls(partner.folder)

@@ -15,13 +15,13 @@ from ...origin import recorded
 from ...progress import track
 from ...sim import check_kernel
 from ...wording import counted
-from .calls import Call, NotJudged, Recording, read_calls
+from .calls import DumpedCall, DumpedProcess, NotJudged, read_calls
 from .findings import CallVerdict
 from .judging import Judge, makes_nan, summarised
 from .pairing import paired_calls, paired_processes
 from .parting import Trail
 from .results import MsprobeComparison, MsprobeDiagnosis, MsprobeVerdict
-from .rules import Settings
+from .rules import StatedSettings
 
 Folder = str | os.PathLike[str]
 Eps = float | Iterable[float] | None
@@ -69,7 +69,7 @@ def diagnose(
         A result that is true only if it passes, with `.verdict`, `.first` (a key, or None),
         `.cause`, `.source`, `.calls`, `.unjudged`, `.report` and `.open(key)`.
     """
-    settings = Settings(check_kernel(kernel), _checked_eps(eps))
+    settings = StatedSettings(check_kernel(kernel), _checked_eps(eps))
     partial, judge = check_flag("partial", partial), Judge(read_msprobe(folder), settings)
     if other is None:
         calls, notes = _judged_alone(judge)
@@ -94,7 +94,7 @@ def _in_order(calls: Iterable[CallVerdict]) -> tuple[CallVerdict, ...]:
     return tuple(sorted(calls, key=lambda x: (x.step or 0, x.position, x.process)))
 
 
-def _read(dump: MsprobeDump, process: Process) -> Recording:
+def _read(dump: MsprobeDump, process: Process) -> DumpedProcess:
     """One rank that was cut off, as by a crash, should not hide what the others show."""
     try:
         return read_calls(process.folder)
@@ -110,8 +110,8 @@ def _whole_process(process: Process, number: int, why: NotJudged) -> CallVerdict
 
 
 def _tracked(
-    dump: MsprobeDump, number: int, calls: list[Call]
-) -> Iterator[tuple[Call, CallVerdict]]:
+    dump: MsprobeDump, number: int, calls: list[DumpedCall]
+) -> Iterator[tuple[DumpedCall, CallVerdict]]:
     process, count = dump.processes[number], len(dump.processes)
     label = f"Calls of folder {number + 1} of {count}" if count > 1 else "Calls"
     for position, call in enumerate(track(calls, label)):
@@ -142,7 +142,7 @@ def _judged_alone(judge: Judge) -> tuple[list[CallVerdict], list[str]]:
 
 
 def _verdict(
-    judge: Judge, process: Process, recording: Recording, call: Call, blank: CallVerdict
+    judge: Judge, process: Process, recording: DumpedProcess, call: DumpedCall, blank: CallVerdict
 ) -> tuple[CallVerdict, tuple[float, ...]]:
     """A function of its own, so that a call's tensors are freed before the next call's load."""
     try:

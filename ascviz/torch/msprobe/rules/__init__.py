@@ -2,12 +2,12 @@
 
 from . import attention, elementwise, modules, movement, norms, products, reductions
 from .registry import rule_for
-from .returned import Diagnosed, Returned, Settings
+from .returned import Diagnosed, Returned, StatedSettings
 
 __all__ = [
     "Diagnosed",
     "Returned",
-    "Settings",
+    "StatedSettings",
     "attention",
     "elementwise",
     "modules",

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from typing import TypeAlias, TypeVar
 
-from ..calls import Call, NotJudged
+from ..calls import DumpedCall, NotJudged
 from .returned import Diagnosed
 
 Rule: TypeAlias = Callable[..., Diagnosed]
@@ -39,7 +39,7 @@ def module(classes: str) -> Callable[[R], R]:
     return register
 
 
-def rule_for(call: Call) -> Rule:
+def rule_for(call: DumpedCall) -> Rule:
     if call.direction not in ("forward", ""):
         gradient = _functions.get(f"{call.family}.{call.name}.{call.direction}")
         if gradient is None or call.has_modules:

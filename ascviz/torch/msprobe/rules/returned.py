@@ -24,7 +24,7 @@ _GRAVITY = {"rounding": 0, "inconclusive": 1, "fault": 2}
 
 
 @dataclass(frozen=True)
-class Settings:
+class StatedSettings:
     """What a user states, since the dump does not record it."""
 
     kernel: Kernel
@@ -78,7 +78,7 @@ class Returned:
 
     name: str
     outputs: Sequence[Any]
-    settings: Settings
+    settings: StatedSettings
     peers: Callable[[Group | None], list[tuple[Array, Array]]]
     fitting_eps: list[float] = field(default_factory=list)
 
