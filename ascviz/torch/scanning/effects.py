@@ -11,7 +11,8 @@ import numpy as np
 from ...errors import AscvizError
 from ...hardware import Array
 
-KINDS = ("logits", "embeddings")
+LOSS_NAMES = {"logits": "KL", "embeddings": "1 - cosine"}
+KINDS = tuple(LOSS_NAMES)
 # Only the leading logits can overtake the first under noise that is small enough to matter.
 _RIVALS = 16
 _NOISE_SIZES = np.geomspace(1e-6, 1e2, 65)

@@ -51,6 +51,10 @@ class Budget(NamedTuple):
                     Argument(name), f" must be a finite number above 0{most}, not {value!r:.40}."
                 )
 
+    def limit(self, kind: str) -> float | None:
+        """Of `Effect.loss`."""
+        return self.kl if kind == "logits" else self.cosine and 1 - self.cosine
+
     def used_by(self, effect: Effect) -> float:
         """The largest share of a limit that this takes, on the scale on which losses add up."""
         shares = []

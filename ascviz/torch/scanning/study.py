@@ -17,7 +17,7 @@ from ..formats import LayerFormat, Patterns, get_layer_format
 from ..inputs import Inputs
 from ..modules import Modules
 from ..report import shown
-from ..settings import Settings
+from ..settings import WHAT_IF, Settings
 from .effects import KINDS
 from .estimates import cosine_of
 from .findings import Findings
@@ -243,7 +243,7 @@ def _notes(
             "be far too low. Leave direct= out to run those layers."
         )
     if not settings.is_builtin:
-        notes.append(f"What-if: the matmuls use {settings.kernel!r}.")
+        notes.append(f"{WHAT_IF}: the matmuls use {settings.kernel!r}.")
     if settings.ranks > 1:
         notes.append(f"Layers are scanned whole. Plans run on {counted(settings.ranks, 'rank')}.")
     if len(kinds) > 1:

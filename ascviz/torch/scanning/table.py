@@ -10,14 +10,16 @@ import numpy as np
 
 from ...errors import Argument, AscvizError, check_int
 from ...hardware import Array
+from ...ops.studies import OperatorVariance, across_runs
 from ...origin import recorded
 from ...result import Result
 from ...wording import counted, first_few
 from ..formats import LayerFormat, Patterns, get_layer_format
 from ..report import Call, shown
-from .effects import Effect
+from .effects import LOSS_NAMES, Effect
 from .estimates import NOISE_FLOOR, Agreement
 from .findings import Findings
+from .layer_errors import worst_output
 from .planning import Budget, Frontier, Plan, Trial, search
 
 if TYPE_CHECKING:
@@ -120,6 +122,21 @@ class Scan(Result):
         values = self.kl if (kind or self.kinds[0]) == "logits" else 1 - self.cosine
         return np.where(self.headroom < 1, np.inf, values)
 
+    def within(self, budget: float, kind: str | None = None) -> Array:
+        """For each format, the most layers whose losses add up to no more than this."""
+        loss = self.loss(kind)
+        order, fits = loss.argsort(0, kind="stable"), np.zeros(loss.shape, bool)
+        np.put_along_axis(fits, order, np.take_along_axis(loss, order, 0).cumsum(0) <= budget, 0)
+        return fits
+
+    def column(self, format: object) -> int:
+        """A format's index, by any of its names."""
+        known = self._findings.formats
+        wanted = known.get(str(format)) or get_layer_format(format)  # type: ignore[arg-type]
+        if wanted not in known.values():
+            raise AscvizError(f"This scan has {', '.join(self.formats)}, and not {format}.")
+        return list(known.values()).index(wanted)
+
     @property
     def agreement(self) -> Agreement:
         """How well the estimates foretold this scan's direct runs."""
@@ -153,15 +170,17 @@ class Scan(Result):
         loss = np.nan_to_num(self.loss(), nan=-1, posinf=np.inf)
         places = [divmod(int(x), len(self.formats)) for x in np.argsort(-loss, None, "stable")]
         if format is not None:
-            wanted = self._place(self.layers[0], format)[1]
+            wanted = self.column(format)
             places = [place for place in places if place[1] == wanted]
         return [self.cell(*place) for place in places[: check_int("count", count)]]
 
-    def call(self, layer: str, format: object, token: int | None = None) -> tuple[Call, int]:
-        """The layer's simulated call, made again, and the token's row in it.
+    def study(
+        self, layer: str, format: object, token: int | None = None
+    ) -> tuple[OperatorVariance, tuple[int, int]]:
+        """The layer's call as its operator's own study, and the token's worst (row, output) in it.
 
-        By default that is the token with the largest error. Of several calls that saw the token,
-        such as its experts', this is the one with the largest error.
+        It runs the model again. By default the token is the one with the largest error. Of several
+        calls that saw it, such as its experts', this is the one that erred most.
         """
         row, col = self._place(layer, format)
         if token is None:
@@ -169,16 +188,9 @@ class Scan(Result):
         elif np.isnan(self.token_errors[row, col, self._token(token)]):
             raise AscvizError(f"{shown(layer)} has no error for token {token}: it did not see it.")
         subject, chosen = self._attached(), self._findings.formats[self.formats[col]]
-        found = []
-        for product, y, tokens in subject.widened().record(layer.__eq__).calls[layer]:
-            rows = np.arange(len(y)) if token is None else np.flatnonzero(tokens == token)
-            if len(rows):
-                call, _ = product.bound(layer, chosen, subject.settings)
-                errors = np.linalg.norm(product.result_of(call)[rows] - y[rows], axis=1)
-                errors /= np.linalg.norm(y[rows], axis=1).clip(1e-30)
-                errors[np.isnan(errors)] = np.inf
-                found.append((errors.max(), call, int(rows[errors.argmax()])))
-        return max(found, key=lambda each: each[0])[1:]
+        calls = subject.widened().record(layer.__eq__).calls[layer]
+        call, at = worst_output(layer, calls, chosen, subject.settings, token)
+        return across_runs(call.operation, call.context, runs=2), at
 
     def verify(self, formats: object, /, *inputs: Any, **keywords: Any) -> Effect:
         """Simulate the model with a plan, or any `formats=`, and compare it with the plain model.
@@ -266,7 +278,7 @@ class Scan(Result):
     def _about(self, col: int) -> str:
         loss, room = self.loss()[:, col], self.headroom[:, col]
         finite = np.where(np.isfinite(loss), loss, 0)
-        name = "KL" if self.kinds[0] == "logits" else "1 - cosine"
+        name = LOSS_NAMES[self.kinds[0]]
         said = []
         if (over := ~np.isfinite(loss)).any():
             said.append(f"overflows in {self._listed(np.flatnonzero(over))}")
@@ -283,12 +295,10 @@ class Scan(Result):
 
     def _loads(self, budget: Budget) -> Array:
         """The share of the budget that each cell would take."""
-        limits = [] if budget.kl is None else [("logits", budget.kl)]
+        limits = [(kind, x) for kind in self.kinds if (x := budget.limit(kind)) is not None]
         if budget.top1 is not None:
             kls, flips = self._findings.flip_curve
             limits.append(("logits", float(np.interp(1 - budget.top1, flips, kls))))
-        if budget.cosine is not None:
-            limits.append(("embeddings", 1 - budget.cosine))
         shares = [self.loss(kind) / max(limit, NOISE_FLOOR) for kind, limit in limits]
         return np.asarray(np.max(shares, 0))
 
@@ -307,11 +317,7 @@ class Scan(Result):
             near = get_close_matches(str(layer), self.layers, 1)
             hint = f"Did you mean {near[0]!r}?" if near else "See its .layers."
             raise AscvizError(f"This scan has no layer {layer!r:.80}. {hint}")
-        known = self._findings.formats
-        wanted = known.get(str(format)) or get_layer_format(format)  # type: ignore[arg-type]
-        if wanted not in known.values():
-            raise AscvizError(f"This scan has {', '.join(self.formats)}, and not {format}.")
-        return self.layers.index(layer), list(known.values()).index(wanted)
+        return self.layers.index(layer), self.column(format)
 
     def _token(self, token: int) -> int:
         return check_int("token", token, 0, self.token_errors.shape[2] - 1)
