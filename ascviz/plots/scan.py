@@ -27,7 +27,8 @@ from ..render.style import Style
 from ..torch.scanning import AMPLE_HEADROOM, LOSS_NAMES, NOISE_FLOOR, Plan, Scan, size_text
 from ..wording import counted
 from .dispatch import picture
-from .models import module_axis, what_ifs
+from .models import _what_ifs as what_ifs
+from .models import module_axis
 
 USUAL_BUDGETS = {"logits": 0.01, "embeddings": 0.001}
 # Up to this many layers get a row each. More are laid out as roles against numbered blocks.
@@ -100,10 +101,10 @@ def scan_picture(
     col = 0 if format is None else result.column(format)
     loss, name = result.loss(kind), LOSS_NAMES[kind]
     fits = result.within(budget, kind)
-    maps = _effects(result, loss, fits, name)
+    maps = _effects(result, loss, fits, _scale(loss[~fits], budget, name))
     rows = [maps[first : first + _MAPS_IN_A_ROW] for first in range(0, len(maps), _MAPS_IN_A_ROW)]
     for row in rows:
-        row[1:] = [replace(panel, y=Axis(ticks={})) for panel in row[1:]]
+        row[1:] = [replace(panel, y=Axis(ticks={}), width=0.78) for panel in row[1:]]
     return Picture(
         [
             *rows,
@@ -130,8 +131,15 @@ def _banner(scan: Scan, fits: Array, budget: str) -> Banner:
     return Banner("note", f"Within {budget}:", sentence, findings, scan.summary)
 
 
-def _effects(scan: Scan, loss: Array, fits: Array, name: str) -> list[Panel]:
-    scale, panels = Scale(f"{name} of that layer alone", "heat", log=True), []
+def _scale(losses: Array, budget: float, name: str) -> Scale:
+    """It spans the budget too, so that near-equal losses get near-equal colours."""
+    ends = np.r_[losses[np.isfinite(losses)], [budget / 10, budget * 10] if budget else []]
+    ends = ends.clip(NOISE_FLOOR) if ends.size else np.ones(1)
+    return Scale(f"{name} of that layer alone", "heat", ends.min(), ends.max(), log=True)
+
+
+def _effects(scan: Scan, loss: Array, fits: Array, scale: Scale) -> list[Panel]:
+    panels = []
     for key, (grid, formats) in effect_maps(scan).items():
         at, is_layer = (grid.layers, formats), grid.layers >= 0
         values = loss[at]
@@ -143,7 +151,9 @@ def _effects(scan: Scan, loss: Array, fits: Array, name: str) -> list[Panel]:
         layers.append(Rules(range(1, width), range(1, height), Style(style.PAPER, width=1)))
         if dots := _middles(grid.layers, formats, scan.is_direct[at] & is_layer):
             layers.append(Points(*zip(*dots, strict=True), Style("#ffffff"), size=5))
-            layers.append(Points(*zip(*dots, strict=True), Style("#111111", "run directly"), size=3))
+            layers.append(
+                Points(*zip(*dots, strict=True), Style("#111111", "run directly"), size=3)
+            )
         title = "Effect on the output"
         if key != "effect":
             col = int(formats[0, 0])
@@ -162,7 +172,9 @@ def _middles(layers: Array, formats: Array, chosen: Array) -> list[tuple[float, 
 
 def _tokens(scan: Scan, col: int) -> Panel:
     errors = scan.token_errors[:, col]
-    scale = Scale("relative error of the layer's output", log=True, zero=Style(style.PAPER, "exact"))
+    scale = Scale(
+        "relative error of the layer's output", log=True, zero=Style(style.PAPER, "exact")
+    )
     cells = Heatmap(
         np.where(np.isfinite(errors), errors, 0),
         scale,
@@ -177,8 +189,8 @@ def _height(scan: Scan) -> int:
     return min(max(17 * len(scan.layers), 80), 260)
 
 
-def _look(scan: Scan, col: int) -> Style:
-    return Style(style.SERIES[col % len(style.SERIES)], scan.formats[col])
+def _look(col: int, label: str = "") -> Style:
+    return Style(style.SERIES[col % len(style.SERIES)], label)
 
 
 def _headroom(scan: Scan) -> list[Panel]:
@@ -186,12 +198,15 @@ def _headroom(scan: Scan) -> list[Panel]:
     for col, room in enumerate(scan.headroom.T):
         if (rows := np.flatnonzero(room < AMPLE_HEADROOM)).size:
             tips = [f"{scan.layers[x]}: {room[x]:.3g}x, {scan.tightest[x][col]}" for x in rows]
-            layers.append(Points(room[rows], rows + 0.5, _look(scan, col), size=4, tips=tips))
+            look = _look(col, scan.formats[col])
+            layers.append(Points(room[rows], rows + 0.5, look, size=4, tips=tips))
     if not layers:
         return []
     layers.append(Rules(x=[1], style=Style(style.RED, "overflow", dashed=True)))
     finite = scan.headroom[scan.headroom < AMPLE_HEADROOM]
-    x = Axis("factor before overflow", (min(finite.min(), 1) / 2, max(finite.max(), 1) * 2), log=True)
+    x = Axis(
+        "factor before overflow", (min(finite.min(), 1) / 2, max(finite.max(), 1) * 2), log=True
+    )
     y = Axis("", (0, len(scan.layers)), index=True, ticks={})
     return [Panel("Headroom", x, y, layers, key="headroom", height=_height(scan))]
 
@@ -200,9 +215,11 @@ def _totals(scan: Scan, loss: Array, budget: float, name: str) -> Panel:
     totals = np.sort(loss, 0).cumsum(0).clip(NOISE_FLOOR)
     totals[np.isinf(totals)] = np.nan
     counts = np.arange(1, len(totals) + 1)
-    layers: list[Layer] = [Line(counts, y, _look(scan, col)) for col, y in enumerate(totals.T)]
+    layers: list[Layer] = [
+        Line(counts, y, _look(col, scan.formats[col])) for col, y in enumerate(totals.T)
+    ]
     if len(counts) <= _MAX_ROWS:
-        layers += [Points(counts, y, _look(scan, col), size=4) for col, y in enumerate(totals.T)]
+        layers += [Points(counts, y, _look(col), size=4) for col, y in enumerate(totals.T)]
     if budget:
         layers.append(Rules(y=[budget], style=_BUDGET))
     shown = [*totals[totals > NOISE_FLOOR], budget or NOISE_FLOOR]
@@ -222,7 +239,7 @@ def _agreement(scan: Scan) -> list[Panel]:
     for col in np.flatnonzero(is_pair.any(0)):
         rows = np.flatnonzero(is_pair[:, col])
         places, tips = (loss[rows, col], scan.estimates[rows, col]), [scan.layers[x] for x in rows]
-        layers.append(Points(*places, _look(scan, col), size=5, tips=tips))
+        layers.append(Points(*places, _look(col), size=5, tips=tips))
     x, y = Axis(f"{name}, run directly", ends, log=True), Axis("estimate", ends, log=True)
     return [Panel("Estimates against direct runs", x, y, layers, key="agreement", height=170)]
 
@@ -230,9 +247,8 @@ def _agreement(scan: Scan) -> list[Panel]:
 @picture.register
 def plan_picture(result: Plan) -> Picture:
     grid = Grid.of(result.layers)
-    names = list(dict.fromkeys(str(format) for format in result.values() if format is not None))
     looks = [_NO_LAYER, Style(style.FAINT, "unchanged")]
-    looks += [Style(style.SERIES[n % len(style.SERIES)], x) for n, x in enumerate(sorted(names))]
+    looks += [_look(col, name) for col, name in enumerate(result.choices)]
     labels = [look.label for look in looks]
     codes = np.array([labels.index(str(result.get(x) or "unchanged")) for x in result.layers])
     height, width = grid.layers.shape

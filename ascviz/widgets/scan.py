@@ -19,7 +19,11 @@ class ScanView(View):
     hint = "Click a cell to open that layer's call."
 
     def __init__(
-        self, scan: Scan, format: object = None, budget: float | None = None, kind: str | None = None
+        self,
+        scan: Scan,
+        format: object = None,
+        budget: float | None = None,
+        kind: str | None = None,
     ) -> None:
         self._given, self._maps = Given("scan", scan), effect_maps(scan)
         kind = kind or scan.kinds[0]

@@ -5,4 +5,14 @@ from .estimates import NOISE_FLOOR, Agreement
 from .planning import Plan, size_text
 from .table import AMPLE_HEADROOM, Cell, Scan
 
-__all__ = ["AMPLE_HEADROOM", "LOSS_NAMES", "NOISE_FLOOR", "Agreement", "Cell", "Effect", "Plan", "Scan", "size_text"]
+__all__ = [
+    "AMPLE_HEADROOM",
+    "LOSS_NAMES",
+    "NOISE_FLOOR",
+    "Agreement",
+    "Cell",
+    "Effect",
+    "Plan",
+    "Scan",
+    "size_text",
+]

@@ -91,7 +91,7 @@ class Plan(Result, Mapping[str, "str | LayerFormat | None"]):
     Attributes:
         formats: The same, as a dict.
         effect: Measured by simulating the whole mix on the scan's inputs, against the plain model.
-        layers: All that were scanned.
+        layers, choices: All the layers and formats that were scanned.
         size, own_size: Bytes of those layers' weights and scales, with the plan and without.
         trials: Each mix that was run.
         kind: "logits" or "embeddings": which the budget is mainly about.
@@ -103,6 +103,7 @@ class Plan(Result, Mapping[str, "str | LayerFormat | None"]):
     effect: Effect
     budget: Budget
     layers: tuple[str, ...]
+    choices: tuple[str, ...]
     size: float
     own_size: float
     trials: tuple[Trial, ...]

@@ -15,7 +15,7 @@ from ...origin import recorded
 from ...result import Result
 from ...wording import counted, first_few
 from ..formats import LayerFormat, Patterns, get_layer_format
-from ..report import Call, shown
+from ..report import shown
 from .effects import LOSS_NAMES, Effect
 from .estimates import NOISE_FLOOR, Agreement
 from .findings import Findings
@@ -246,9 +246,17 @@ class Scan(Result):
         drawn = np.unique(np.linspace(0, len(frontier.costs) - 1, 200).astype(int))
         curve = frontier.costs[drawn], [losses[layers, frontier.mix(x)].sum() for x in drawn]
         return Plan(
-            *(self._mix(frontier.mix(best)), trials[best].effect, budget, self.layers),
-            *(trials[best].size, float(self.own_sizes.sum()), tuple(trials.values())),
-            *(kind, np.array(curve), notes[best]),
+            formats=self._mix(frontier.mix(best)),
+            effect=trials[best].effect,
+            budget=budget,
+            layers=self.layers,
+            choices=self.formats,
+            size=trials[best].size,
+            own_size=float(self.own_sizes.sum()),
+            trials=tuple(trials.values()),
+            kind=kind,
+            frontier=np.array(curve),
+            notes=notes[best],
         )
 
     @property
