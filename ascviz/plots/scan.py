@@ -27,8 +27,7 @@ from ..render.style import Style
 from ..torch.scanning import AMPLE_HEADROOM, LOSS_NAMES, NOISE_FLOOR, Plan, Scan, size_text
 from ..wording import counted
 from .dispatch import picture
-from .models import _what_ifs as what_ifs
-from .models import module_axis
+from .models import module_axis, what_ifs
 
 USUAL_BUDGETS = {"logits": 0.01, "embeddings": 0.001}
 # Up to this many layers get a row each. More are laid out as roles against numbered blocks.
@@ -52,7 +51,7 @@ class Grid(NamedTuple):
     @classmethod
     def of(cls, names: Sequence[str]) -> "Grid":
         """A layer outside the numbered blocks, such as the head, fills its row."""
-        parts = [re.fullmatch(r"(.*?\.|)(\d+)(\..*|)", name) for name in names]
+        parts = [re.fullmatch(r"(|.*?\.)(\d+)(\..*|)", name) for name in names]
         blocks = sorted({int(part[2]) for part in parts if part})
         if len(names) <= _MAX_ROWS or len(blocks) < 2:
             rows = _row_axis(names) if len(names) <= _MAX_ROWS else module_axis(names)
@@ -93,7 +92,7 @@ def effect_maps(scan: Scan) -> dict[str, tuple[Grid, Array]]:
 def scan_picture(
     result: Scan, format: object = None, budget: float | None = None, kind: str | None = None
 ) -> Picture:
-    """`format` is the one whose tokens are drawn. `budget` is a KL, or 1 - cosine for embeddings."""
+    """`format` is the one whose tokens are drawn. `budget` is a KL, or else 1 - cosine."""
     kind = check_choice("kind", kind or result.kinds[0], result.kinds)
     budget = USUAL_BUDGETS[kind] if budget is None else budget
     if not isinstance(budget, int | float) or not 0 <= budget < math.inf:
@@ -111,9 +110,9 @@ def scan_picture(
             [_tokens(result, col), *_headroom(result)],
             [_totals(result, loss, budget, name), *_agreement(result)],
         ],
-        f"Blue layers can all take that format at once: their {name} adds up to at most {budget:g}. "
-        "The darker the others, the more each costs alone. Effects without a dot are estimates, and "
-        "so are the sums: .plan() mixes formats and verifies the mix.",
+        f"The blue layers fit a format together: their {name} adds up to at most {budget:g}. The "
+        "darker the others, the more each costs alone. Sums, and effects with no dot, are "
+        "estimates: .plan() mixes the formats and verifies the mix.",
         banner=_banner(result, fits, f"{name} {budget:g}"),
     )
 
@@ -261,7 +260,7 @@ def plan_picture(result: Plan) -> Picture:
     sentence = f"{result.effect}, with weights of {result.size / result.own_size:.0%} the size."
     return Picture(
         [[mix, _frontier(result, tall)]],
-        "The line is the best that the scan's figures allow. Each mark is a mix that was simulated.",
+        "The line is the best that the scan's figures allow. Each mark is a simulated mix.",
         banner=Banner("pass", "Verified:", sentence, what_ifs(result.notes), result.summary),
     )
 
