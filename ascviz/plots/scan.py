@@ -11,9 +11,9 @@ import numpy as np
 from ..errors import Argument, AscvizError, check_choice
 from ..hardware import Array, ceil_div
 from ..render import style
+from ..render.banner import Banner
 from ..render.model import (
     Axis,
-    Banner,
     Heatmap,
     Layer,
     Line,
@@ -38,6 +38,7 @@ _OVERFLOWS = Style(style.INK, "overflows")
 _PENDING = Style(style.FAINT, "not measured", ".")
 _UNSEEN = Style(style.FAINT, "padding, or not seen by the layer", "/")
 _NO_LAYER = Style(style.PAPER)
+_DOT = (Style("#ffffff"), 6), (Style("#6b7280", "run directly"), 4)
 _BUDGET = Style(style.INK, "the budget", dashed=True, width=1)
 
 
@@ -119,15 +120,17 @@ def scan_picture(
 
 def _banner(scan: Scan, fits: Array, budget: str) -> Banner:
     findings = what_ifs(scan.notes)
+    if scan.notes:
+        findings[counted(len(scan.notes), "note")] = " ".join(scan.notes)
     if scan.gaps:
-        return Banner("inconclusive", "Incomplete:", scan.gaps, findings, scan.summary)
+        return Banner("inconclusive", "Incomplete:", scan.gaps, findings)
     if not scan.is_direct.all():
         findings["estimated"] = scan.sources
     if overflows := int(np.isinf(scan.loss()).any(1).sum()):
         findings[f"overflow in {counted(overflows, 'layer')}"] = "No plan uses those formats there."
     counts = ", ".join(f"{n:,} in {x}" for n, x in zip(fits.sum(0), scan.formats, strict=True))
     sentence = f"of {counted(len(scan.layers), 'layer')}, about {counts}."
-    return Banner("note", f"Within {budget}:", sentence, findings, scan.summary)
+    return Banner("note", f"Within {budget}:", sentence, findings, scan.by_format)
 
 
 def _scale(losses: Array, budget: float, name: str) -> Scale:
@@ -148,11 +151,9 @@ def _effects(scan: Scan, loss: Array, fits: Array, scale: Scale) -> list[Panel]:
         layers: list[Layer] = [Heatmap(values, scale, marks=marks, blanks=blanks)]
         height, width = values.shape
         layers.append(Rules(range(1, width), range(1, height), Style(style.PAPER, width=1)))
-        if dots := _middles(grid.layers, formats, scan.is_direct[at] & is_layer):
-            layers.append(Points(*zip(*dots, strict=True), Style("#ffffff"), size=5))
-            layers.append(
-                Points(*zip(*dots, strict=True), Style("#111111", "run directly"), size=3)
-            )
+        x, y = _middles(grid.layers, formats, scan.is_direct[at] & is_layer)
+        if len(x):
+            layers += [Points(x, y, look, size=size) for look, size in _DOT]
         title = "Effect on the output"
         if key != "effect":
             col = int(formats[0, 0])
@@ -161,12 +162,12 @@ def _effects(scan: Scan, loss: Array, fits: Array, scale: Scale) -> list[Panel]:
     return panels
 
 
-def _middles(layers: Array, formats: Array, chosen: Array) -> list[tuple[float, float]]:
-    """One (x, y) for each chosen layer and format, however many cells it fills."""
+def _middles(layers: Array, formats: Array, chosen: Array) -> Array:
+    """[2, dot]: an x and a y for each chosen layer and format, however many cells it fills."""
     cells: dict[tuple[int, int], list[tuple[int, int]]] = {}
     for row, col in np.argwhere(chosen):
         cells.setdefault((layers[row, col], formats[row, col]), []).append((col, row))
-    return [tuple(np.mean(places, 0) + 0.5) for places in cells.values()]
+    return np.reshape([np.mean(places, 0) + 0.5 for places in cells.values()], (-1, 2)).T
 
 
 def _tokens(scan: Scan, col: int) -> Panel:
@@ -235,7 +236,7 @@ def _agreement(scan: Scan) -> list[Panel]:
     both = np.r_[loss[is_pair], scan.estimates[is_pair]]
     ends = both.min() / 2, both.max() * 2
     layers: list[Layer] = [Line(ends, ends, Style(style.MUTED, "equal", width=1))]
-    for col in np.flatnonzero(is_pair.any(0)):
+    for col in np.flatnonzero(is_pair.any(0)).tolist():
         rows = np.flatnonzero(is_pair[:, col])
         places, tips = (loss[rows, col], scan.estimates[rows, col]), [scan.layers[x] for x in rows]
         layers.append(Points(*places, _look(col), size=5, tips=tips))

@@ -1,13 +1,13 @@
-"""The views of a scan and of its plan. A click opens a layer's call in its operator's view."""
+"""The views of a scan and of its plan. A click opens a layer's call, and then a trace."""
 
 from typing import Any
 
 import numpy as np
 
 from ..plots.scan import USUAL_BUDGETS, Grid, effect_maps
-from ..torch.scanning import LOSS_NAMES, Plan, Scan
+from ..torch.scanning import LOSS_NAMES, LayerCall, Plan, Scan
 from .base import Expression, Given, ResultView, Spot, View, controls, view_of
-from .variance import VarianceView
+from .trace import TracingView
 
 _BUDGETS = (1e-5, 1e-4, 3e-4, 1e-3, 3e-3, 0.01, 0.03, 0.1, 0.3)
 
@@ -69,11 +69,7 @@ class ScanView(View):
         if token is not None and np.isnan(scan.token_errors[row, col, token]):
             return
         self.format.value = scan.formats[col]
-        study, at = scan.study(scan.layers[row], scan.formats[col], token)
-        detail = VarianceView(result=study)
-        detail.at = at
-        detail.refresh()
-        self.open_detail(detail)
+        self.open_detail(LayerCallView(scan.call(scan.layers[row], scan.formats[col], token)))
 
     def close(self) -> None:
         super().close()
@@ -92,6 +88,44 @@ class ScanView(View):
         return None
 
 
+class LayerCallView(TracingView):
+    """One call's input and errors, and how its operator sums the picked output."""
+
+    title = "Layer"
+
+    def __init__(self, call: LayerCall) -> None:
+        self._given, self.at = Given("call", call), call.at
+        runs = controls.button("Compare runs", self.open_runs, "The operator's own variance study")
+        super().__init__(own=[runs])
+
+    def call(self) -> Expression:
+        return self._given
+
+    def options(self) -> dict[str, Any]:
+        return {"at": self.at}
+
+    def open_runs(self) -> None:
+        with self.reporting():
+            self.open_detail(view_of(self.result.variance()))
+
+    def hover(self, spot: Spot) -> str:
+        if spot.panel.key != "output" or spot.index is None:
+            return spot.text
+        call, at = self.result, (spot.row, spot.col)
+        return f"{list(at)}: {call.output[at]:.6g}\nin float32 {call.expected[at]:.6g}"
+
+    def click(self, spot: Spot) -> None:
+        if spot.panel.key == "output" and spot.index is not None:
+            self.at = spot.row, spot.col
+            self.open_detail(None)
+            self.refresh()
+            super().click(spot)
+
+    def traces(self, spot: Spot) -> dict[str, Expression]:
+        trace = self._given.method("trace", *self.at)
+        return {"trace": trace} if self.evaluator.run(trace) else {}
+
+
 class PlanView(ResultView):
     """Hover over a layer for its name and format."""
 
@@ -104,4 +138,5 @@ class PlanView(ResultView):
 
 
 view_of.register(Scan, ScanView)
+view_of.register(LayerCall, LayerCallView)
 view_of.register(Plan, PlanView)

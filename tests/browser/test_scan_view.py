@@ -22,12 +22,11 @@ def test_a_click_opens_a_call_and_then_an_elements_trace(notebook):
     assert "token 8" in notebook.hover(out, "tokens", 8.5 / 16, 0.5 / 22)
     with notebook.redraw(out):
         notebook.click(out, "tokens", 8.5 / 16, 0.5 / 22)
-    assert "runs of quant_matmul" in out.inner_text()
+    assert "quant_matmul in W8A8" in out.inner_text()
     assert notebook.value("view.detail.at[0]") == 8
     with notebook.redraw(out):
-        notebook.click(out, "off", 0.3, 0.3)
+        notebook.click(out, "output", 0.3, 0.3)
     assert notebook.value("view.detail.detail.title") == "Trace"
-    notebook.screenshots(out, "/tmp/scan/shot1")
 
     with notebook.redraw(out):
         out.get_by_label("Budget").select_option("0.1")
@@ -35,4 +34,3 @@ def test_a_click_opens_a_call_and_then_an_elements_trace(notebook):
         out.get_by_role("button", name="Plan").click()
     assert "Verified:" in out.inner_text()
     assert notebook.value("view.detail.result.budget.kl") == 0.1
-    notebook.screenshots(out, "/tmp/scan/shot2")

@@ -280,10 +280,11 @@ def test_verify_takes_other_inputs():
 
 def test_a_call_is_made_again():
     model, x = mlp(), tokens()
-    study, at = scan(model, x, formats=FORMATS, probes=1).study("0", "W8A8", 7)
+    call = scan(model, x, formats=FORMATS, probes=1).call("0", "W8A8", 7)
     plain, changed = (y.reshape(48, -1) for y in both_runs(model[0], x, "W8A8"))
-    assert at == (7, (changed - plain)[7].abs().argmax())
-    np.testing.assert_array_equal(study.low, changed)
+    assert call.at == (7, (changed - plain)[7].abs().argmax())
+    np.testing.assert_array_equal(call.output, changed)
+    assert call.variance(2).distinct == 1
 
 
 @pytest.mark.parametrize("mode", [torch.enable_grad, torch.no_grad, torch.inference_mode])
@@ -431,7 +432,7 @@ def test_bad_questions():
         (lambda: result["7", "W8A8"], "no layer"),
         (lambda: result["0", "fp8"], "not fp8"),
         (lambda: result["0"], "a layer and a format"),
-        (lambda: result.study("0", "W8A8", 48), "0 to 47"),
+        (lambda: result.call("0", "W8A8", 48), "0 to 47"),
     ]:
         with pytest.raises(av.AscvizError, match=message):
             ask()

@@ -16,7 +16,7 @@ FORMATS = ["W8A8", "W8A16", "W4A16", "mxfp8", "kirin"]
 @pytest.fixture(scope="module")
 def scan():
     torch.manual_seed(0)
-    model, x = nn.Sequential(nn.Linear(64, 64), nn.Linear(64, 32)), torch.randn(6, 64)
+    model, x = nn.Sequential(nn.Linear(64, 64), nn.Linear(64, 32)), torch.randn(70, 64)
     x[2] *= 1e5
     return av.torch.scan(model, x, formats=FORMATS, kind="embeddings", probes=2, direct=3)
 
@@ -67,8 +67,10 @@ def test_a_click_leads_to_a_trace_in_every_format(scan, col):
     view.click(spot)
     row, output = view.detail.at
     assert (view.format.value, row) == (FORMATS[col], scan["1", FORMATS[col]].worst_token)
-    view.detail.click(view.detail.canvas.spot("off", output + 0.5, row + 0.5))
+    view.detail.click(view.detail.canvas.spot("output", output + 0.5, row + 0.5))
     assert (view.detail.detail.title, view.detail.detail.error) == ("Trace", "")
+    view.detail.open_runs()
+    assert view.detail.detail.result.operation is view.detail.result.operation
     view.close()
 
 

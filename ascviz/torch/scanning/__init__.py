@@ -2,6 +2,7 @@
 
 from .effects import LOSS_NAMES, Effect
 from .estimates import NOISE_FLOOR, Agreement
+from .opening import LayerCall
 from .planning import Plan, size_text
 from .table import AMPLE_HEADROOM, Cell, Scan
 
@@ -12,6 +13,7 @@ __all__ = [
     "Agreement",
     "Cell",
     "Effect",
+    "LayerCall",
     "Plan",
     "Scan",
     "size_text",

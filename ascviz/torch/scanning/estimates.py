@@ -30,7 +30,8 @@ def estimated_loss(samples: Array) -> Array:
     with np.errstate(all="ignore"):
         gap = np.log(joint / apart)
         doubt = np.where(gap > 0, _DOUBT_UP, _DOUBT_DOWN) * 2 / len(samples)
-        return np.where(joint > 0, apart * np.exp(gap**3 / (gap**2 + doubt)), apart)
+        believed = np.where(joint > 0, gap**3 / (gap**2 + doubt), 0)
+    return np.asarray(apart * np.exp(believed))
 
 
 def cosine_of(loss: Array) -> Array:
@@ -62,7 +63,7 @@ class Agreement(NamedTuple):
         pairs = np.maximum([estimated[usable], direct[usable]], NOISE_FLOOR)
         ranks, ratios = pairs.argsort(1).argsort(1), pairs[0] / pairs[1]
         factors = np.maximum(ratios, 1 / ratios)
-        correlation = np.corrcoef(ranks)[0, 1] if len(ratios) > 2 else math.nan
+        correlation = np.asarray(np.corrcoef(ranks))[0, 1] if len(ratios) > 2 else math.nan
         figures = correlation, np.median(ratios), np.median(factors), factors.max()
         return cls(len(ratios), *map(float, figures))
 

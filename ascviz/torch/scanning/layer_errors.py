@@ -101,20 +101,6 @@ def measure_layer(
     return LayerErrors(*summary), changes
 
 
-def worst_output(
-    name: str, calls: Sequence[Recorded], format: LayerFormat, settings: Settings, token: int | None
-) -> tuple[Call, tuple[int, int]]:
-    """The call, row and column of the largest error, for one token or for any."""
-    found = []
-    for product, y, tokens in calls:
-        if (rows := np.arange(len(y)) if token is None else np.flatnonzero(tokens == token)).size:
-            call, _ = product.bound(name, format, settings)
-            errors = np.nan_to_num(np.abs(product.result_of(call)[rows] - y[rows]), nan=np.inf)
-            row, col = divmod(int(errors.argmax()), y.shape[1])
-            found.append((errors.max(), call, (int(rows[row]), col)))
-    return max(found, key=lambda each: each[0])[1:]
-
-
 def _relative(squares: Array) -> Array:
     with np.errstate(divide="ignore", invalid="ignore"):
         return np.where(squares[1:] == 0, 0, np.sqrt(squares[1:] / squares[0]))
@@ -133,7 +119,9 @@ def _headrooms(
     places: list[tuple[str, Format, Callable[[], float]]] = [("output", written, lambda: _peak(y))]
     if format.activation_bits > 8:
         operand = get_format(operation.x.dtype)
-        sums = kernel.resolve(*y.shape, product.x.shape[-1], operand, level).adder.accumulator
+        sums = kernel.resolve(
+            len(y), y.shape[1], product.x.shape[-1], operand, level
+        ).adder.accumulator
         places += [("input", operand, lambda: _peak(product.x))]
         places += [("weight", operand, lambda: _peak(product.weight))]
         if sums.max < _WIDE:

@@ -218,7 +218,7 @@ def _sizes(
     weights = {call.product.weight.ctypes.data: call.product.weight for call in calls}.values()
     used = sum(weight.size for weight in weights)
     stacked = sum(x.numel() for x in modules.by_name[name].parameters(False) if x.ndim > 2)
-    sizes = [used * calls[0].product.own.dtype.itemsize]
+    sizes: list[float] = [used * calls[0].product.own.dtype.itemsize]
     sizes += [sum(weight_bytes(weight.shape, format) for weight in weights) for format in formats]
     return [size * max(stacked / used, 1) for size in sizes]
 

@@ -174,7 +174,7 @@ class Subject:
 
     def _reference(self, output: Any) -> Reference:
         values, kinds = floats_of(self.chosen(output)), KINDS if self.kind is None else (self.kind,)
-        if self.kind is self.chooser is None:
+        if self.kind is None and self.chooser is None:
             named = output if isinstance(output, Mapping) else getattr(output, "__dict__", {})
             if named.get("logits") is not None:
                 kinds = KINDS[:1]

@@ -10,7 +10,6 @@ import numpy as np
 
 from ...errors import Argument, AscvizError, check_int
 from ...hardware import Array
-from ...ops.studies import OperatorVariance, across_runs
 from ...origin import recorded
 from ...result import Result
 from ...wording import counted, first_few
@@ -19,7 +18,7 @@ from ..report import shown
 from .effects import LOSS_NAMES, Effect
 from .estimates import NOISE_FLOOR, Agreement
 from .findings import Findings
-from .layer_errors import worst_output
+from .opening import LayerCall, worst_call
 from .planning import Budget, Frontier, Plan, Trial, search
 
 if TYPE_CHECKING:
@@ -155,10 +154,16 @@ class Scan(Result):
         source = "pending" if math.isnan(effect.loss(self.kinds[0])) else "estimate"
         source = "direct" if self.is_direct[at] else "overflow" if self.headroom[at] < 1 else source
         return Cell(
-            *(self.layers[row], self.formats[col], float(self.error[at])),
-            *(token, math.nan if token is None else float(tokens[token])),
-            *(float(self.headroom[at]), self.tightest[row][col]),
-            *(*effect, source, float(self.sizes[at])),
+            layer=self.layers[row],
+            format=self.formats[col],
+            error=float(self.error[at]),
+            worst_token=token,
+            worst_token_error=math.nan if token is None else float(tokens[token]),
+            headroom=float(self.headroom[at]),
+            tightest=self.tightest[row][col],
+            source=source,
+            size=float(self.sizes[at]),
+            **effect._asdict(),
         )
 
     def rows(self) -> list[dict[str, Any]]:
@@ -174,10 +179,8 @@ class Scan(Result):
             places = [place for place in places if place[1] == wanted]
         return [self.cell(*place) for place in places[: check_int("count", count)]]
 
-    def study(
-        self, layer: str, format: object, token: int | None = None
-    ) -> tuple[OperatorVariance, tuple[int, int]]:
-        """The layer's call as its operator's own study, and the token's worst (row, output) in it.
+    def call(self, layer: str, format: object, token: int | None = None) -> LayerCall:
+        """The layer's call on a token, with its input and the error of each output.
 
         It runs the model again. By default the token is the one with the largest error. Of several
         calls that saw it, such as its experts', this is the one that erred most.
@@ -189,8 +192,7 @@ class Scan(Result):
             raise AscvizError(f"{shown(layer)} has no error for token {token}: it did not see it.")
         subject, chosen = self._attached(), self._findings.formats[self.formats[col]]
         calls = subject.widened().record(layer.__eq__).calls[layer]
-        call, at = worst_output(layer, calls, chosen, subject.settings, token)
-        return across_runs(call.operation, call.context, runs=2), at
+        return worst_call(layer, calls, self.formats[col], chosen, subject.settings, token)
 
     def verify(self, formats: object, /, *inputs: Any, **keywords: Any) -> Effect:
         """Simulate the model with a plan, or any `formats=`, and compare it with the plain model.
@@ -241,7 +243,7 @@ class Scan(Result):
         if (best := search(frontier, run)) is None:
             raise AscvizError(
                 f"No mix meets {budget}. With no layer changed, simulating the model already gives "
-                f"{trials[0].effect} against plain PyTorch. Allow more, or load it in float32."
+                f"{trials[0].effect} against plain PyTorch. Allow more than that."
             )
         drawn = np.unique(np.linspace(0, len(frontier.costs) - 1, 200).astype(int))
         curve = frontier.costs[drawn], [losses[layers, frontier.mix(x)].sum() for x in drawn]
@@ -265,9 +267,13 @@ class Scan(Result):
         layers = counted(len(self.layers), "layer")
         said = [f"{self.model} on {self.where}: {layers}, one at a time, on {tokens}."]
         if not self.gaps:
-            said += [self._about(col) for col in range(len(self.formats))]
-            said.append(self.sources)
+            said += [self.by_format, self.sources]
         return "\n".join(filter(None, (*said, *self.notes, self.gaps)))
+
+    @property
+    def by_format(self) -> str:
+        """A line on each format."""
+        return "\n".join(map(self._about, range(len(self.formats))))
 
     @property
     def sources(self) -> str:
@@ -277,7 +283,7 @@ class Scan(Result):
             return "Each layer's effect was measured by a direct run."
         if not agreement.runs:
             return "Effects are estimates, and no direct run has checked them."
-        return f"Effects are estimates, except {runs:,} run directly, which they met {agreement}."
+        return f"Effects are estimates, except {runs:,} run directly. There they were {agreement}."
 
     def __repr__(self) -> str:
         formats, state = ", ".join(self.formats), ", incomplete" if self.gaps else ""
