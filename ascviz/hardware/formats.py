@@ -43,6 +43,19 @@ class Format:
         """Elements in 32 bytes: the width of an input fractal."""
         return 256 // self.bits
 
+    @property
+    def unit_roundoff(self) -> float:
+        """The largest relative error of one rounding to nearest, among normal numbers."""
+        return 2.0 ** -(self.fraction_bits + 1)
+
+    @property
+    def least_normal(self) -> float:
+        return 2.0**self.min_exponent
+
+    @property
+    def least_subnormal(self) -> float:
+        return 2.0 ** (self.min_exponent - self.fraction_bits)
+
     def nbytes(self, count: int) -> int:
         """Bytes that `count` elements take on the device."""
         return (count * self.bits + 7) // 8

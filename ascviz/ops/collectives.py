@@ -9,7 +9,7 @@ import numpy as np
 
 from ..errors import Argument, AscvizError, as_list, check_choice
 from ..hardware import Array, Format, as_array, ceil_div, get_format, to_float64
-from ..schedule import Determinism, Leaf, Ordered, Sum, arrival_orders, cut
+from ..schedule import Determinism, Leaf, Ordered, Sum, arrival_orders, by_neighbours, cut, paired
 from ..sim import sum_arrays
 from .arguments import FLOATS, check_type
 from .operation import Context, Operation, Recipe
@@ -89,21 +89,14 @@ class Exchange:
                 [order] = arrival_orders(context.key().seeds, (0, owner), ranks - 1)
                 return Ordered([from_owner[0], *(from_owner[1 + peer] for peer in order)], format)
             case "nhr":
-                while len(from_owner) > 1:
-                    from_owner = _paired(from_owner, format)
-                return from_owner[0]
+                return by_neighbours(from_owner, format)
             case "rhd":
                 extra = 2 * (ranks - 2 ** (ranks.bit_length() - 1))
-                return _folded([*_paired(terms[:extra], format), *terms[extra:]], format)
+                return _folded([*paired(terms[:extra], format), *terms[extra:]], format)
             case "strict":
                 return _folded(terms, format)
             case _:
                 return Ordered(terms, format)
-
-
-def _paired(terms: Sequence[Sum], format: Format) -> list[Sum]:
-    pairs = (terms[first : first + 2] for first in range(0, len(terms), 2))
-    return [Ordered(pair, format) if len(pair) == 2 else pair[0] for pair in pairs]
 
 
 def _folded(terms: Sequence[Sum], format: Format) -> Sum:

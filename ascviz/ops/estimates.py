@@ -43,7 +43,7 @@ class _Estimate(RowOperation):
         return cast(np.where(np.isnan(values), np.nan, values), self.x.dtype, saturate)
 
     def _flushed(self, values: Array) -> Array:
-        least = 2.0 ** get_format(self.x.dtype).min_exponent
+        least = get_format(self.x.dtype).least_normal
         return np.where(np.abs(values) < least, np.copysign(0, values), values)
 
     def exact(self) -> Array:

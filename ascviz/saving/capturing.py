@@ -125,11 +125,11 @@ class Capture:
             return result.contents
         drawn = self.picture(**(self.command.options if self.command else {}))
         outcome = result.outcome if isinstance(result, Verdict) else None
-        plain = faithful.to_dict() if hasattr(faithful, "to_dict") else None  # type: ignore[union-attr]
+        as_dict = faithful.to_dict() if hasattr(faithful, "to_dict") else None  # type: ignore[union-attr]
         facts = {} if faithful is None else facts_of(faithful, self.reopening != "data")
         if made.doubt:
             # These would give the verdict that the command withheld.
-            outcome, plain, facts = "inconclusive", None, {}
+            outcome, as_dict, facts = "inconclusive", None, {}
         return Contents(
             type(result).__name__,
             f"{made.doubt} {result.summary}".lstrip(),
@@ -138,7 +138,7 @@ class Capture:
             self.report,
             replace(drawn, rows=[], png=panels_png(drawn)),
             made,
-            plain,
+            as_dict,
             facts,
             self.reopening,
             self.call,

@@ -31,7 +31,7 @@ class Contents:
         kind: The name of the result's class, for people to read.
         is_true: `bool(result)`.
         picture: The banner, the table and the caption, with the panels as a PNG.
-        plain: The result's `to_dict()`, if it has one.
+        as_dict: The result's `to_dict()`, if it has one.
         facts: Its public attributes.
         value: The result itself, if `reopening` is "value".
         absent: What reopening needs, and the file does not give.
@@ -44,7 +44,7 @@ class Contents:
     report: str
     picture: Picture
     provenance: Provenance
-    plain: dict[str, Any] | None = None
+    as_dict: dict[str, Any] | None = None
     facts: dict[str, Any] = field(default_factory=dict)
     reopening: Reopening = "data"
     call: RecordedCall | None = None
@@ -87,7 +87,7 @@ def header_of(contents: Contents, encoder: Encoder) -> dict[str, Any]:
         "reopen": contents.reopening,
         "calls": calls,
         "value": encoder.encode(contents.value),
-        "dict": contents.plain,
+        "dict": contents.as_dict,
         "facts": named(contents.facts, spans=True),
         "picture": {
             "tone": banner.tone,

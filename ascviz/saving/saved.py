@@ -49,9 +49,9 @@ class SavedResult(Result):
 
     def to_dict(self) -> dict[str, Any]:
         """What the result's own `to_dict` gave."""
-        if self.contents.plain is None:
+        if self.contents.as_dict is None:
             raise AscvizError(f"This {self.contents.kind} had no to_dict. Read its attributes.")
-        return deepcopy(self.contents.plain)
+        return deepcopy(self.contents.as_dict)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or name == "contents":

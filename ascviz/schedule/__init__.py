@@ -3,6 +3,7 @@
 from .arrival import Key, Seeds, arrival_orders, as_drawn, choose_seed, run_seeds
 from .builders import BUILDERS, SCHEDULES, Builder, build_schedule
 from .builtin import BuiltinRule, MatmulCall, builtin_rule
+from .joining import by_neighbours, in_sequence, paired
 from .levels import REFERENCE_BATCH, Determinism, check_level
 from .model import Schedule
 from .spans import cut, share
@@ -42,9 +43,12 @@ __all__ = [
     "as_drawn",
     "build_schedule",
     "builtin_rule",
+    "by_neighbours",
     "check_level",
     "choose_seed",
     "cut",
+    "in_sequence",
+    "paired",
     "run_indices",
     "run_seeds",
     "share",

@@ -4,13 +4,14 @@ Core mappings and K orders are from asc-devkit (Matmul API), CATLASS and ops-nn 
 """
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 from ..errors import AscvizError, check_choice, check_int
 from ..hardware import ceil_div
 from ..tiling import Tiling, slice_length
 from .builtin import STREAM_K_TILE, V3_TILE, MatmulCall, builtin_rule, stream_k_tiles
+from .joining import by_neighbours, in_sequence
 from .levels import Determinism
 from .model import Schedule
 from .spans import cut, share
@@ -113,7 +114,7 @@ def _per_core_blocks(request: _Request, sum_slice: Callable[[range, int], Sum]) 
                 sum_slice(span, (len(blocks) + index * block_count) % cores)
                 for index, span in enumerate(slices)
             ]
-            blocks.append(Block(rows, cols, _joined(Atomic, terms)))
+            blocks.append(Block(rows, cols, Atomic(terms) if len(terms) > 1 else terms[0]))
     step, order = (max(1, t.step_m), max(1, t.step_n)), int(t.iterate_order == 1)
     return Schedule(t.m, t.n, t.k, blocks, (t.base_m, t.base_n), step, order, request.kind)
 
@@ -128,10 +129,7 @@ def _chunked(request: _Request) -> Schedule:
 
 def _tree(request: _Request) -> Schedule:
     def pair_up(span: range, core: int) -> Sum:
-        sums: list[Sum] = [Partial(leaf, core=core) for leaf in cut(span, request.chunk)]
-        while len(sums) > 1:
-            sums = [_joined(Ordered, sums[i : i + 2]) for i in range(0, len(sums), 2)]
-        return sums[0]
+        return by_neighbours([Partial(leaf, core=core) for leaf in cut(span, request.chunk)])
 
     return _per_core_blocks(request, pair_up)
 
@@ -149,7 +147,7 @@ def _catlass(request: _Request) -> Schedule:
             request.visit(span, (task + index * len(rows) * len(cols)) % request.cores)
             for index, span in enumerate(slices)
         ]
-        blocks.append(Block(rows[i], cols[j], _joined(Ordered, terms)))
+        blocks.append(Block(rows[i], cols[j], in_sequence(terms)))
     return Schedule(t.m, t.n, t.k, blocks, tile, name=request.kind)
 
 
@@ -158,7 +156,7 @@ def _matmul_v3(request: _Request) -> Schedule:
     chunk = 3 * 256 * 8 // t.dtype.bits
     request.limit(t.k // chunk)
     shares = enumerate(filter(None, share(t.k, chunk, request.cores)))
-    total = _joined(Ordered, [_chain(cut(span, chunk), core) for core, span in shares])
+    total = in_sequence([_chain(cut(span, chunk), core) for core, span in shares])
     block = Block(range(t.m), range(t.n), total)
     return Schedule(t.m, t.n, t.k, [block], (V3_TILE, V3_TILE), name=request.kind)
 
@@ -203,11 +201,7 @@ def _serpentine(bands: list[range], width: int) -> Iterator[tuple[int, int]]:
 
 
 def _chain(chunks: list[range], core: int) -> Sum:
-    return _joined(Ordered, [Partial(chunk, core=core) for chunk in chunks])
-
-
-def _joined(combine: type[Ordered] | type[Atomic], terms: Sequence[Sum]) -> Sum:
-    return combine(terms) if len(terms) > 1 else terms[0]
+    return in_sequence([Partial(chunk, core=core) for chunk in chunks])
 
 
 _KINDS = {

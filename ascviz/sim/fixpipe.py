@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import AscvizError, check_flag, check_int
-from ..hardware import Array, Chip, Format, as_array, bits_of, cast, to_float64
+from ..hardware import FORMATS, Array, Chip, Format, as_array, bits_of, cast, to_float64
 from .adding import rounded
 from .arithmetic import Adder
 
@@ -46,7 +46,8 @@ class Fixpipe:
             return
         given = to_float64(_per_column(self.scale, "scale"))
         scales = cast(given.ravel(), "float32")
-        if not np.all(np.isfinite(scales) & ((np.abs(scales) >= 2.0**-126) | (given.ravel() == 0))):
+        is_normal = np.isfinite(scales) & (np.abs(scales) >= FORMATS["float32"].least_normal)
+        if not np.all(is_normal | (given.ravel() == 0)):
             raise AscvizError("A Fixpipe scale cannot be inf, NaN or subnormal in float32.")
         # Adding 0 drops the sign of a zero, which equality and hashing cannot see.
         kept = tuple(((bits_of(scales) & _SCALE_MASK).view(np.float32) + 0).tolist())

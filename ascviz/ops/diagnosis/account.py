@@ -47,6 +47,8 @@ class OutputAccount(ABC):
     def __init__(self, shape: tuple[int, ...], dtype: FormatLike, label: str = "") -> None:
         self.shape, self.label = shape, label
         self.format: Format = get_format(dtype)
+        # The most that a cast to the output's type moves a value, relative to it.
+        self.unit = self.format.unit_roundoff
         self.cols = shape[-1] if shape else 1
         self.rows = math.prod(shape[:-1])
 
@@ -54,11 +56,6 @@ class OutputAccount(ABC):
     def row_cost(self) -> int:
         """The values that are held for each row in `expect`."""
         return self.cols
-
-    @property
-    def cast(self) -> float:
-        """The most that a cast to the output's type moves a value, relative to it."""
-        return 2.0 ** -(self.format.fraction_bits + 1)
 
     @abstractmethod
     def expect(self, rows: Array) -> Expectation: ...

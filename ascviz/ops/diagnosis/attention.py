@@ -110,15 +110,14 @@ class _Attention(OutputAccount):
             return np.asarray(np.sqrt(np.abs(spread + exact**2 * moved.sum(axis=1, keepdims=True))))
 
         # Every recipe casts the weights before the second product. In float16 small ones vanish.
-        least = 2.0 ** (self.format.min_exponent - self.format.fraction_bits - 1)
-        rounding = np.minimum(np.maximum(weights * self.cast, least), weights)
+        least = self.format.least_subnormal / 2
+        rounding = np.minimum(np.maximum(weights * self.unit, least), weights)
         cast_weights = np.minimum(
             SIGMAS / math.sqrt(3) * np.sqrt((rounding**2 * repeats) @ squares), rounding @ np.abs(v)
         )
         fine = through_scores(UNIT32 * math.sqrt(k.shape[1] + 8)) + cast_weights
-        fine += 2 * sum_error(stop, magnitude, exact) + (
-            _OUTPUT_CASTS * STEP32 + self.cast
-        ) * np.abs(exact)
+        last_steps = (_OUTPUT_CASTS * STEP32 + self.unit) * np.abs(exact)
+        fine += 2 * sum_error(stop, magnitude, exact) + last_steps
         casts = _OUTPUT_CASTS
         if call.recipe_name == "high_performance":
             casts += 2 * ceil_div(stop, _SHORTEST_BLOCK)
@@ -126,7 +125,7 @@ class _Attention(OutputAccount):
         tilted = weights * np.where(is_seen, raw, 0)
         tilt = np.abs(tilted @ v - exact * tilted.sum(axis=1, keepdims=True))
         loose = (
-            fine + through_scores(self.cast) + casts * self.cast * np.abs(exact) + off_scale * tilt
+            fine + through_scores(self.unit) + casts * self.unit * np.abs(exact) + off_scale * tilt
         )
         blind = _sees_nothing(bias)
         return Expectation(

@@ -13,7 +13,7 @@ from ...progress import track
 from ..judging import judge
 from ..operation import Context, Operation, Outputs, Recipe
 from ..operator import Operator
-from .account import SIGMAS, STEP32, Expectation, OutputAccount
+from .account import SIGMAS, STEP32, UNIT32, Expectation, OutputAccount
 from .examining import examine
 from .result import OperatorDiagnosis
 
@@ -117,7 +117,7 @@ def _accounts(operation: Custom, actual: object) -> Iterator["_Measured"]:
     rng = np.random.default_rng(0)
 
     def nudged(array: Array) -> Array:
-        unit = max(2.0 ** -(get_format(array.dtype).fraction_bits + 1), _FLOAT32_ORDERS * 2.0**-24)
+        unit = max(get_format(array.dtype).unit_roundoff, _FLOAT32_ORDERS * UNIT32)
         return np.asarray(to_float64(array) * (1 + unit * rng.choice([-1.0, 1.0], array.shape)))
 
     squares = [np.zeros(golden.shape) for golden in goldens]
@@ -126,16 +126,13 @@ def _accounts(operation: Custom, actual: object) -> Iterator["_Measured"]:
             total += (to_float64(output) - golden) ** 2
     given = list(actual) if len(goldens) > 1 and isinstance(actual, tuple | list) else [actual]
     for number, (golden, benchmark) in enumerate(zip(goldens, benchmarks, strict=True)):
-        types = [
-            benchmark.dtype,
-            *(getattr(x, "dtype", benchmark.dtype) for x in given[number:][:1]),
-        ]
+        types = [benchmark.dtype]
+        if number < len(given):
+            types.append(getattr(given[number], "dtype", benchmark.dtype))
         # NumPy widens some results, and users widen outputs: the narrower type was the device's.
         format = min(map(get_format, types), key=lambda each: each.fraction_bits or np.inf)
-        label, spread = (
-            f"output {number}" if len(goldens) > 1 else "",
-            np.sqrt(squares[number] / _TRIALS),
-        )
+        label = f"output {number}" if len(goldens) > 1 else ""
+        spread = np.sqrt(squares[number] / _TRIALS)
         yield _Measured(to_float64(golden), to_float64(benchmark), spread, format, label)
 
 
@@ -152,9 +149,8 @@ class _Measured(OutputAccount):
         if self.format.is_integer:
             self._whole = Expectation(exact, SIGMAS * spread, SIGMAS * spread)
             return
-        own = SIGMAS * np.nan_to_num(spread, posinf=0) + _CASTS * (self.cast + STEP32) * np.abs(
-            exact
-        )
+        casts = _CASTS * (self.unit + STEP32) * np.abs(exact)
+        own = SIGMAS * np.nan_to_num(spread, posinf=0) + casts
         # A benchmark that is itself far off, such as a long 16-bit sum, must not excuse as much.
         errors = np.nan_to_num(np.abs(benchmark - exact), posinf=0)
         typical = np.sqrt(np.nanmean(own**2, axis=1, keepdims=True))

@@ -88,10 +88,10 @@ class _Normalised(OutputAccount):
         shift = np.abs(to_float64(cast(mean, self.format)) - mean)
         shift += 2 * sum_error(length, size, mean)
         # float16 intermediates can be subnormal.
-        least = 2.0 ** (self.format.min_exponent - self.format.fraction_bits)
+        least = self.format.least_subnormal
         loose = (
             fine
-            + bound(self.cast + STEP32, sum_error(length, square, square) + least, shift)
+            + bound(self.unit + STEP32, sum_error(length, square, square) + least, shift)
             + gain * least
         )
         return Expectation(normal * self.gamma + self.beta, fine, loose)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...hardware import Array, get_format, to_float64, ulp
+from ...hardware import FORMATS, Array, get_format, to_float64, ulp
 from ...wording import counted, first_few
 from ..collectives import AllReduce
 from ..estimates import Reciprocal, Rsqrt
@@ -35,7 +35,6 @@ _REPEATS = (64, 128)
 # Roundings that reach a probability: Exp, the sum, its reciprocal, and the terms of the sum.
 _SOFTMAX_ROUNDINGS = 4
 _ALIKE_RANKS = 64
-_LEAST_NORMAL32 = 2.0**-126
 
 
 @judge.register
@@ -86,15 +85,14 @@ class _Sum(OutputAccount):
         orders = (*_VECTOR_ORDERS, call.order)
         sums = [to_float64(replace(call, order=order).run(self.context)) for order in orders]
         simulated = np.max(np.abs(np.array(sums).T - exact), axis=1, keepdims=True)
-        spread = SIGMAS * self.cast / np.sqrt(3) * np.sqrt(self._squared_sums(x))[:, None]
+        spread = SIGMAS * self.unit / np.sqrt(3) * np.sqrt(self._squared_sums(x))[:, None]
         loose = fine + np.maximum(np.nan_to_num(simulated, nan=np.inf, posinf=np.inf), spread)
         return Expectation(exact, fine, np.where(np.isfinite(exact), loose, 0))
 
     def _squared_sums(self, x: Array) -> Array:
         """The squares of the partial sums that an order rounds, for the order with the most."""
-        padded = np.pad(
-            x, ((0, 0), (0, (1 << (max(x.shape[1], 128) - 1).bit_length()) - x.shape[1]))
-        )
+        power_of_two = 1 << (max(x.shape[1], *_REPEATS) - 1).bit_length()
+        padded = np.pad(x, ((0, 0), (0, power_of_two - x.shape[1])))
         tree, level = np.zeros(len(x)), padded
         while level.shape[1] > 1:
             level = level[:, ::2] + level[:, 1::2]
@@ -151,9 +149,12 @@ class _Softmax(OutputAccount):
         moved = np.where(exact > 0, below, 0)
         steps = _SOFTMAX_ROUNDINGS + moved + (exact * moved).sum(axis=1, keepdims=True)
         one = np.ones(1)
-        fine = exact * (STEP32 * steps + blocked_sum_error(self.cols, one)) + _LEAST_NORMAL32
-        least = 2.0 ** (self.format.min_exponent - self.format.fraction_bits)
-        relative = np.expm1(self.cast * steps) + sum_error(self.cols, one, one)
+        fine = (
+            exact * (STEP32 * steps + blocked_sum_error(self.cols, one))
+            + FORMATS["float32"].least_normal
+        )
+        least = self.format.least_subnormal
+        relative = np.expm1(self.unit * steps) + sum_error(self.cols, one, one)
         return Expectation(exact, fine, fine + exact * relative + least)
 
     def faults(self, rows: Array, seen: Array) -> Iterator[Hypothesis]:
@@ -207,7 +208,7 @@ class _Ranks(OutputAccount):
         if self.format.is_integer:
             return Expectation(exact, 0 * exact, 0 * exact)
         # No partial sum of any order is larger than all the terms of one sign.
-        largest = (magnitude + np.abs(exact)) / 2 * (1 + len(terms) * self.cast)
+        largest = (magnitude + np.abs(exact)) / 2 * (1 + len(terms) * self.unit)
         loose = max(len(terms) - 2, 0) * ulp(largest, self.format) / 2
         fine = sum_error(len(terms), magnitude, exact)
         return Expectation(exact, fine, np.where(largest > self.format.max, np.inf, loose + fine))

@@ -32,10 +32,10 @@ class TensorDifference(NamedTuple):
 
 def difference(first: DumpedTensor, second: DumpedTensor) -> TensorDifference:
     try:
-        bits = [x.format.fraction_bits for x in (first, second) if not x.format.is_integer]
+        units = [x.format.unit_roundoff for x in (first, second) if not x.format.is_integer]
     except NotJudged:
-        bits = []
-    unit = max(2.0 ** -(min(bits) + 1), _FLOAT32_UNIT) if bits else 0.0
+        units = []
+    unit = max(*units, _FLOAT32_UNIT) if units else 0.0
     if first.shape != second.shape:
         return TensorDifference(math.inf, unit, True)
     try:

@@ -19,7 +19,7 @@ MAX_FORMULA_SIZE = 2**27
 # A 16-bit result is rounded to float32 first, and float32 steps are promised only to 1 ULP.
 _FLOAT32_SLACK = 2.0**-22
 # The vector unit may flush these to zero.
-_LEAST_NORMAL = 2.0**-126
+_LEAST_NORMAL = get_format("float32").least_normal
 _GRAVITY = {"rounding": 0, "inconclusive": 1, "fault": 2}
 
 
