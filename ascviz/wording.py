@@ -2,17 +2,15 @@
 
 from collections.abc import Sequence
 
-_MAX_LISTED = 3
-
 
 def counted(number: int, noun: str) -> str:
     """A number with its noun: "1 record", "2 records"."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def first_few(items: Sequence[object], separator: str = ", ") -> str:
+def first_few(items: Sequence[object], separator: str = ", ", most: int = 3) -> str:
     """A list that stays short: "0, 1, 2 and 5 more"."""
-    shown, more = separator.join(map(str, items[:_MAX_LISTED])), len(items) - _MAX_LISTED
+    shown, more = separator.join(map(str, items[:most])), len(items) - most
     return f"{shown} and {more:,} more" if more > 0 else shown
 
 

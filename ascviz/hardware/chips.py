@@ -93,15 +93,19 @@ class Chip:
         self.k_depth(dtype)
         return FORMATS["int32" if get_format(dtype).is_integer else self.arch.float_l0c[0]]
 
+    def writable(self, dtype: FormatLike) -> tuple[str, ...]:
+        """The names of the output formats that a matmul of this input type can have."""
+        return self.arch.outputs[self.l0c_format(dtype).name]
+
     def output_format(self, dtype: FormatLike, out_dtype: FormatLike | None = None) -> Format:
         """The output's format: the L0C type unless given. Raises if the chip cannot write it."""
         l0c = self.l0c_format(dtype)
         output = l0c if out_dtype is None else get_format(out_dtype)
-        if output.name not in self.arch.outputs[l0c.name]:
+        if output.name not in self.writable(dtype):
             raise AscvizError(
                 f"{self.name} cannot write {output} from its {l0c} L0C. Set ",
                 Argument("out_dtype"),
-                f" to one of {', '.join(self.arch.outputs[l0c.name])}.",
+                f" to one of {', '.join(self.writable(dtype))}.",
             )
         return output
 

@@ -32,11 +32,11 @@ class RangeTiling(Tiling):
     def at(self, m: int) -> Tiling:
         """The same blocks and K slices for one M. Cores that get no rows are not launched."""
         m = check_int("m", m, self.least_m, self.m)
-        plain = Tiling(**_fields(self))
+        single = Tiling(**_fields(self))
         rows = min(self.single_core_m, m)
         blocks = ceil_div(m, rows) * ceil_div(self.n, self.single_core_n) * self.split_k
         return replace(
-            plain, m=m, single_core_m=rows, used_core_num=min(blocks, self.used_core_num)
+            single, m=m, single_core_m=rows, used_core_num=min(blocks, self.used_core_num)
         )
 
     @property

@@ -369,7 +369,7 @@ class Launch:
 
     def _plan(self, m: int, split: int | Literal["auto"]) -> Tiling:
         # The planner knows only the chip's own accumulator, and a bias only without split-K.
-        writable = self.chip.arch.outputs[self.chip.l0c_format(self.dtype).name]
+        writable = self.chip.writable(self.dtype)
         return plan(
             *(m, self.n, self.k, self.chip, self.dtype),
             self.out_dtype if self.out_dtype.name in writable else None,

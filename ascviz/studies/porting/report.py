@@ -20,6 +20,7 @@ from ...result import Result
 from ...schedule import Atomic, Schedule
 from ...sim import Kernel
 from ...tiling import Tiling
+from ...wording import first_few
 from .pasted import ApiUse, uses_in
 
 MAX_USES = 10_000
@@ -119,9 +120,8 @@ class PortReport(Result):
         if not self.breaks:
             return f"Nothing in {self.subject} is known to break, but check {doubts[0]}"
         uses = list(dict.fromkeys(finding.use for finding in self.breaks))
-        more = f" and {len(uses) - 5:,} more" if len(uses) > 5 else ""
         first = self.breaks[0]
-        changes = f"To port {self.subject} to {where}, change {', '.join(uses[:5])}{more}."
+        changes = f"To port {self.subject} to {where}, change {first_few(uses, most=5)}."
         return f"{changes} {first.reason} {first.instead}".strip()
 
     def __str__(self) -> str:
@@ -227,7 +227,7 @@ class _Matmul:
 
     @property
     def method(self) -> int | None:
-        writable = KIRINS[0].arch.outputs[KIRINS[0].l0c_format(self.ported_dtype).name]
+        writable = KIRINS[0].writable(self.ported_dtype)
         if (
             self.dtype != self.ported_dtype
             or self.out_dtype.name not in writable
@@ -258,7 +258,7 @@ class _Matmul:
 
     def _output(self, target: Chip) -> PortFinding:
         finding = _look_up("Fixpipe", self.out_dtype, target)
-        writable = target.arch.outputs[target.l0c_format(self.ported_dtype).name]
+        writable = target.writable(self.ported_dtype)
         if finding.status != "works" or self.out_dtype.name in writable:
             return finding
         reason = f"{target} cannot write this type from L0C."

@@ -181,7 +181,7 @@ def compare_chips(
     """
     a, b = check_operands(a, b)
     kernel, seed = check_kernel(kernel), choose_seed(seed)
-    own = get_chip(kernel.chip or (kernel.tiling.chip if kernel.tiling else None))
+    own = kernel.target
     listed: list[Any] = list(chips) if isinstance(chips, tuple | list) else [own, chips]
     if len(listed) != 2:
         raise AscvizError(f'chips must be two chips, such as ("910B", "Kirin9030"), not {chips!r}.')
@@ -254,7 +254,7 @@ def _retargeted(kernel: Kernel, chip: Chip, dtype: Format, changes: list[str]) -
     hf32 = kernel.hf32 or (t and t.dtype.name == "hf32") or None
     if t:
         changes.append("a tiling of its own")
-    if out_dtype and str(out_dtype) not in chip.arch.outputs[l0c.name]:
+    if out_dtype and str(out_dtype) not in chip.writable(dtype):
         changes.append(f"{l0c} output in place of {out_dtype}")
         out_dtype = None
     if isinstance(split_k, int) and split_k > chip.cores:
@@ -321,7 +321,10 @@ def _measure(port: _Port, exact: Array, seed: int) -> ChipSide:
     counted = np.isfinite(exact) & ~overflow
     error = np.abs(np.subtract(values, exact, out=np.full(c.shape, np.nan), where=counted))
     size, miss = (np.sqrt(np.square(x[counted]).sum()) for x in (exact, error))
-    relative = float(miss / size) if size else 0.0 if counted.any() and not miss else np.nan
+    if size:
+        relative = float(miss / size)
+    else:
+        relative = 0.0 if counted.any() and not miss else np.nan
     accumulator = launch.adder.accumulator
     given = {"a": job.a, "b": job.b, "kernel": launch.kernel, "bias": port.bias}
     arguments = given | {"determinism": launch.level, "seed": seed}
