@@ -224,7 +224,8 @@ def row_consistency(
     """
     checked = check_kernel(kernel)
     shaped = checked.schedule if isinstance(checked.schedule, Schedule) else checked.tiling
-    m = (shaped.m if shaped else DEFAULT_POSITIONS) if m is None else check_int("m", m)
+    usual = shaped.m if shaped else DEFAULT_POSITIONS
+    m = usual if m is None else check_int("m", m)
     job = Job.of(_one_row(row), b, checked, bias, determinism, m, copy=True)
     return _positions(job, choose_seed(seed), determinism_notes(determinism))
 

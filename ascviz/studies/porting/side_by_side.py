@@ -323,8 +323,10 @@ def _measure(port: _Port, exact: Array, seed: int) -> ChipSide:
     size, miss = (np.sqrt(np.square(x[counted]).sum()) for x in (exact, error))
     if size:
         relative = float(miss / size)
+    elif counted.any() and not miss:
+        relative = 0.0
     else:
-        relative = 0.0 if counted.any() and not miss else np.nan
+        relative = np.nan
     accumulator = launch.adder.accumulator
     given = {"a": job.a, "b": job.b, "kernel": launch.kernel, "bias": port.bias}
     arguments = given | {"determinism": launch.level, "seed": seed}
