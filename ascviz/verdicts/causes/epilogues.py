@@ -79,7 +79,7 @@ def stated_steps(patch: Patch) -> Iterator[Account]:
         for times in {0, 2, min(max(measured, 0), _MOST_REPEATS)} - {1}:
             words = f"the bias was added {times} times" if times else "the bias is missing"
             other_bias = changed(product, **{name: times * bias})
-            yield simulated(says("bias", words), other_bias, bits=0 if times <= 2 else 6)
+            yield simulated(says("bias", words), other_bias, bits=np.log2(max(times - 1, 1)))
         if np.any(gain != 1) and getattr(epilogue, other) is None:
             moved = changed(product, **{name: None, other: bias})
             yield simulated(says("bias", f"the bias was added {order} the scale"), moved)

@@ -218,13 +218,11 @@ def factors(patch: Patch) -> Iterator[Account]:
     """Each form that the patch has enough outputs to test, before any activation."""
     epilogue = patch.product.epilogue
     has_bias = epilogue.bias is not None or epilogue.late_bias is not None
-    # On one-signed operands, stray terms add nearly the same to every output of a line.
-    is_one_line = min(patch.open.shape) == 1 < min(patch.search.shape)
     for name in (None, *shown_activations(patch)):
         product = changed(patch.product, activation=ACTIVATIONS[name]) if name else patch.product
         seen = scaled_from(patch.window, product) if name else patch.scaled
         for kinds, offset in _FORMS:
-            if (offset == _ROW and not has_bias) or (offset and is_one_line):
+            if offset == _ROW and not has_bias:
                 continue
             form = Form(patch, product, seen, kinds, offset, name)
             if np.isfinite(seen).sum() >= max(2 * form.count, 8) and form.is_distinct:

@@ -17,6 +17,9 @@ _RULED_OUT = 2.3
 # Errors below this share of the outputs are more likely lost precision than old contents.
 _FAINT = 0.02
 _LEAST_OUTPUTS = 16
+_NEARLY_FULL = 0.9
+# A share is sharp if its standard error is below this.
+_SHARP = 0.1
 _LEAST_FOR_A_CURVE = 64
 
 
@@ -82,7 +85,8 @@ class Residue:
         strengths = np.linalg.svd(finite(self.errors * rows * cols), compute_uv=False)
         rank = int(np.count_nonzero(strengths > sum(np.sqrt(noise.shape))))
         has_gap = 0 < rank < len(strengths) and strengths[rank - 1] > _SIGMAS * strengths[rank]
-        return rank if has_gap else None
+        # A square matrix of random numbers is often nearly singular.
+        return rank if has_gap and rank < _NEARLY_FULL * max(noise.shape) else None
 
     @cached_property
     def shares(self) -> list["Share"]:
@@ -118,11 +122,12 @@ class Residue:
             words = f"K = {k:,} was summed as {k + self.rank:,}: the error has rank {self.rank}"
             return Account(says("k-padding", f"{words}, one for each index of padding"), None)
         size = np.median(np.abs(self.errors)) / np.median(np.abs(self.patch.window.sums))
-        # One line of many cannot show that it holds all of its product.
-        is_unclear = (self.may_be_padding and size < 0.5) or min(shape) == 1 < min(
-            self.patch.search.shape
-        )
-        is_whole = any(x.is_whole for x in self.shares) and self.shares[0].is_near(1)
+        is_unclear = self.may_be_padding and size < 0.5
+        shares = self.shares
+        if min(shape) == 1 < min(self.patch.search.shape):
+            # In one line of many, any misreading of one-signed values keeps the mean.
+            shares = [x for x in shares if x.is_centred and x.error < _SHARP]
+        is_whole = any(x.is_whole for x in shares) and shares[0].is_near(1)
         if self.rank is None and is_whole and size > _FAINT and not is_unclear:
             words = "the product is there with unrelated values added, as if C was not zeroed"
             if shape[0] == 1:
@@ -170,7 +175,7 @@ class Residue:
                 f"up to {worst:,.3g} times the bound" if worst < np.inf else "beyond any rounding"
             )
             return f"the errors are {size}"
-        share = next((x for x in self.shares if x.is_centred and x.error < 0.1), self.shares[0])
+        share = next((x for x in self.shares if x.is_centred and x.error < _SHARP), self.shares[0])
         if share.is_near(0):
             facts = ["the outputs hold none of the product, and were not traced to other places"]
         elif 0 < len(self.lost) < patch.product.k:
