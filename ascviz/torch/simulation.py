@@ -3,10 +3,13 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from typing import Any
 
 import torch
 
 from ..hardware import ChipLike
+from ..origin import note_call
+from ..schedule import choose_seed
 from .drift.opening import open_first_call
 from .interception import intercepted
 from .report import Simulation
@@ -52,16 +55,22 @@ def simulate(
             their usual names, or every layer if the model has none of those.
         attention: The `recipe` of `av.ops.attention`.
     """
-    settings = Settings.of(
-        *(chip, kernel, formats, determinism, seed),
-        ranks=ranks,
-        algorithm=algorithm,
-        hccl_deterministic=hccl_deterministic,
-        row_parallel=row_parallel,
-        attention=attention,
-    )
+    keywords: dict[str, Any] = {
+        "chip": chip,
+        "kernel": kernel,
+        "formats": formats,
+        "determinism": determinism,
+        "seed": choose_seed(seed),
+        "ranks": ranks,
+        "algorithm": algorithm,
+        "hccl_deterministic": hccl_deterministic,
+        "row_parallel": row_parallel,
+        "attention": attention,
+    }
+    settings = Settings.of(**keywords)
     simulator = Simulator(model, settings)
     report = simulator.report
+    note_call(report, "torch.simulate", model, **keywords)
     report._open = partial(open_first_call, simulator.modules, settings)
     with intercepted(simulator):
         yield report

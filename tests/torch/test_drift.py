@@ -229,3 +229,4 @@ def test_results_are_saved(tmp_path):
         result.save(tmp_path / name)
         assert av.load(tmp_path / name).summary == result.summary
     assert av.load(tmp_path / "study.npz").first == study.first
+    assert f"seed={run.seed}" in run.to_html()
