@@ -45,6 +45,11 @@ def level_title(launch: Launch, distinct: int) -> str:
     return f"{LEVEL_NAMES[launch.level]} (level {launch.level:d}): {counted}"
 
 
+def arithmetic_findings(kernel: Kernel) -> dict[str, str]:
+    """A banner's finding for an arithmetic other than the chip's own, such as a fitted one."""
+    return {} if kernel.arithmetic is None else {"your arithmetic": repr(kernel.arithmetic)}
+
+
 def study_banner(
     cases: str, distinct: int, cure: int | None, kernel: Kernel, detail: str
 ) -> Banner:
@@ -54,8 +59,7 @@ def study_banner(
         findings[
             "no level stops it" if cure is None else f"determinism level {cure:d} stops it"
         ] = detail
-    if kernel.arithmetic is not None:
-        findings["your arithmetic"] = repr(kernel.arithmetic)
+    findings |= arithmetic_findings(kernel)
     if distinct == 1:
         return Banner("pass", "Same bits:", f"{cases} gave one result.", findings, detail)
     sentence = f"{cases} gave {distinct:,} different results."

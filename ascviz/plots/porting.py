@@ -8,6 +8,7 @@ from ..render.model import Axis, Boxes, Heatmap, Layer, Panel, Picture, Scale, T
 from ..render.style import BLUE, FAINT, GREY, INK, RED, SKY, YELLOW, Style
 from ..studies.porting import STAGES, ChipComparison, ChipSide, PortReport
 from .dispatch import picture
+from .levels import arithmetic_findings
 
 MAX_USES_SHOWN = 30
 ERROR = Scale("absolute error", "heat", log=True)
@@ -58,6 +59,7 @@ def chips_picture(result: ChipComparison) -> Picture:
 
 def _chips_banner(result: ChipComparison) -> Banner:
     findings = {f"adapted for {x.chip}": " ".join(x.changes) for x in result.sides if x.changes}
+    findings |= arithmetic_findings(result.arguments["kernel"])
     lost = [
         f"{side.overflow.sum():,} of {side.c.size:,} elements on a simulated {side.chip}"
         for side in result.sides

@@ -7,12 +7,14 @@ import numpy as np
 from ..errors import AscvizError, check_int
 from ..hardware import Array, cast, to_float64, ulp_distance
 from ..render import style
+from ..render.banner import Banner
 from ..render.model import Axis, Layer, Line, Panel, Picture, Points, Rules
 from ..render.style import Style
 from ..render.values import value_text
 from ..sim import Step, Trace
 from .bits import bits_panel
 from .dispatch import picture
+from .levels import arithmetic_findings
 
 _KINDS = {"group": "Cube group", "add": "ordered add", "convert": "Fixpipe", "atomic": "atomic add"}
 
@@ -60,6 +62,7 @@ def trace_picture(
             ("error", "Error added by each rounding", "error", errors),
         )
     ]
+    heading = _comparison(result, other, names, parting) if other else result.summary
     return Picture(
         [panels, [_bits(traces, names, step, last)]],
         "Each step is one rounding. The sum starts afresh with each partial sum, and its errors "
@@ -68,7 +71,8 @@ def trace_picture(
             ["", "step", "operation", "core", "K", "added", "sum", "error"],
             *([name, *step_cells(trace, step)] for name, trace in zip(names, traces, strict=True)),
         ],
-        heading=_comparison(result, other, names, parting) if other else "",
+        heading=heading,
+        banner=Banner.of(heading, findings=arithmetic_findings(result.launch.kernel)),
     )
 
 

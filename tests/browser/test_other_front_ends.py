@@ -35,7 +35,7 @@ def test_the_explorer_in_notebook_7(lab, require):
         with notebook.redraw(out):
             notebook.slider(out, "M").press("ArrowRight")
         assert "partial sums" in notebook.hover(out, "c")
-        notebook.click(out, "c")
+        out.locator("[data-key=c]").press("Enter")
         expect(out.locator(".ascviz-detail [data-key=sum]")).to_be_in_viewport()
         notebook.command("docmanager:save")
         expect(out.locator(".jp-RenderedHTML", has_text="Legal for 64 x 32")).to_be_attached()

@@ -59,3 +59,10 @@ def test_the_default_problem_has_idle_cores_and_several_base_blocks_to_a_core():
         t = explorer.view.result
     assert t.used_core_num < t.chip.cores
     assert t.base_m * t.base_n < t.single_core_m * t.single_core_n
+
+
+def test_every_view_says_that_your_arithmetic_is_in_use():
+    kernel = KERNELS["arithmetic"]
+    results = av.trace(A, B, kernel), av.compare_chips(A, B, kernel), av.variance(A, B, kernel, 2)
+    for view in (av.explore(kernel=kernel).view, *map(av.explore, results)):
+        assert "group=4" in view.canvas.picture.banner.findings["your arithmetic"]

@@ -78,9 +78,10 @@ class Page {
 
   /** Give plain keys to the view's plots and controls. JupyterLab keeps the others, such as Ctrl+S. */
   claimKey(event) {
-    const isPlain = !event.ctrlKey && !event.metaKey && !event.altKey && !(event.shiftKey && event.key === "Enter");
-    const view = this.root.parentElement;
-    if (view?.contains(event.target)) view.toggleAttribute("data-lm-suppress-shortcuts", isPlain);
+    const isTheirs = event.key === "Escape" || (event.shiftKey && event.key === "Enter");
+    const isPlain = !event.ctrlKey && !event.metaKey && !event.altKey && !isTheirs;
+    // The mark has to be on the focused element itself, which is what the shortcuts select.
+    if (this.root.parentElement?.contains(event.target)) event.target.toggleAttribute("data-lm-suppress-shortcuts", isPlain);
   }
 
   showStatus() {
