@@ -147,7 +147,11 @@ class Notebook:
         self.output = page.locator(".jp-Notebook .jp-CodeCell .jp-OutputArea").first
         self.banner = self.output.locator(".ascviz-banner:visible").first
         page.on("pageerror", lambda error: self.errors.append(str(error)))
-        page.on("console", lambda line: line.type == "error" and self.errors.append(line.text))
+        page.on("console", self._logged)
+
+    def _logged(self, line):
+        if line.type == "error":
+            self.errors.append(f"{line.text} ({line.location['url']})")
 
     def wait_for_kernel(self):
         self.page.wait_for_function(f"{KERNEL}?.status == 'idle'")

@@ -39,7 +39,8 @@ def test_the_explorer_in_notebook_7(lab, require):
         expect(out.locator(".ascviz-detail [data-key=sum]")).to_be_in_viewport()
         notebook.command("docmanager:save")
         expect(out.locator(".jp-RenderedHTML", has_text="Legal for 64 x 32")).to_be_attached()
-        assert notebook.errors == []
+        # A server that has sent JupyterLab a font refuses Notebook 7's file of the same name.
+        assert [error for error in notebook.errors if ".woff2" not in error] == []
 
 
 @pytest.fixture
