@@ -12,7 +12,7 @@ from .estimates import reciprocal, rsqrt
 from .flash_attention import ATTENTION_RECIPES, attention, attention_phases
 from .matmuls import Linear, batch_matmul, grouped_matmul, linear
 from .norms import add_rms_norm, layer_norm, rms_norm
-from .operation import Context, Operation, Recipe
+from .operation import Context, Operation, Recipe, determinism_switch
 from .operator import Operator
 from .quantized import quant_matmul, weight_quant_matmul
 from .reductions import reduce_sum, softmax
@@ -40,6 +40,7 @@ __all__ = [
     "attention_phases",
     "batch_matmul",
     "custom",
+    "determinism_switch",
     "grouped_matmul",
     "hccl_switch",
     "layer_norm",

@@ -10,7 +10,7 @@ from ..sim import Job, Kernel, Launch, Trace, multiply, trace_job
 from .operation import Context, Recipe
 
 
-class Product(NamedTuple):
+class CubeProduct(NamedTuple):
     """a @ b + bias.
 
     Attributes:

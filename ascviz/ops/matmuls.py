@@ -31,7 +31,7 @@ from ..schedule import Determinism, Ordered, Partial, Sum, share
 from ..sim import Trace
 from .arguments import FLOATS, as_rows, check_output, check_weight, per_line, take_rows
 from .collectives import MAX_RANKS, Exchange, hccl_switch
-from .cube import Product, output_format
+from .cube import CubeProduct, output_format
 from .operation import Context, Operation, Recipe
 from .operator import Operator
 
@@ -110,17 +110,17 @@ class Linear(Operation):
         said = super().switch(level)
         return f"{said}, and {hccl_switch(level)}" if self.ranks > 1 else said
 
-    def _whole(self, output: Format) -> Product:
+    def _whole(self, output: Format) -> CubeProduct:
         written = None if self.activation else output
-        return Product(self.x, self.b, self.bias, written, 0, self.trans_b)
+        return CubeProduct(self.x, self.b, self.bias, written, 0, self.trans_b)
 
-    def _shards(self, output: Format) -> Iterator[tuple[Product, int]]:
+    def _shards(self, output: Format) -> Iterator[tuple[CubeProduct, int]]:
         """Each rank's product, and its first K index. Rank 0 has the bias."""
         x, b = np.asarray(self.x), np.asarray(self.b)
         for span in share(len(b), 1, self.ranks):
             part = slice(span.start, span.stop)
             bias = None if span.start else self.bias
-            yield Product(x[:, part], b[part], bias, output, 0, self.trans_b), span.start
+            yield CubeProduct(x[:, part], b[part], bias, output, 0, self.trans_b), span.start
 
 
 def _moved(total: Sum, start: int) -> Sum:
@@ -173,19 +173,19 @@ class GroupedMatmul(Operation):
         product, own_row = self._product_of(context, row)
         return product.trace(context, own_row, col)
 
-    def _product_of(self, context: Context, row: int) -> tuple[Product, int]:
+    def _product_of(self, context: Context, row: int) -> tuple[CubeProduct, int]:
         for rows, product in self._groups(output_format(context.kernel, self.output)):
             if rows.start <= row < rows.stop:
                 return product, row - rows.start
         raise AscvizError(f"Row {row} is past the last group, so nothing computes it.")
 
-    def _groups(self, output: Format) -> Iterator[tuple[slice, Product]]:
+    def _groups(self, output: Format) -> Iterator[tuple[slice, CubeProduct]]:
         starts = np.flatnonzero(np.diff(self.experts, prepend=-2)).tolist()
         for number, (start, stop) in enumerate(pairwise([*starts, self.rows])):
             if (expert := self.experts[start]) >= 0:
                 bias = None if self.bias is None else self.bias[expert]
                 written, rows = None if self.activation else output, slice(start, stop)
-                yield rows, Product(self.x[rows], self.weight[expert], bias, written, number)
+                yield rows, CubeProduct(self.x[rows], self.weight[expert], bias, written, number)
 
 
 @dataclass(frozen=True, eq=False)
@@ -202,7 +202,7 @@ class BatchMatmul(Operation):
 
     def run(self, context: Context) -> Array:
         output = output_format(context.kernel, self.output)
-        return Product(self.a, self.b, None, output).run(context).reshape(self.shape)
+        return CubeProduct(self.a, self.b, None, output).run(context).reshape(self.shape)
 
     def exact(self) -> Array:
         return exact_product(self.a, self.b, None, None).reshape(self.shape)
@@ -222,9 +222,9 @@ class BatchMatmul(Operation):
     def trace(self, context: Context, row: int, col: int) -> Trace:
         return self._product_of(context, row).trace(context, *divmod(col, self.b.shape[-1]))
 
-    def _product_of(self, context: Context, row: int) -> Product:
+    def _product_of(self, context: Context, row: int) -> CubeProduct:
         at = np.unravel_index(row, self.a.shape[:-2])
-        return Product(
+        return CubeProduct(
             self.a[at], self.b[at], None, output_format(context.kernel, self.output), row
         )
 

@@ -99,4 +99,9 @@ class Operation(ABC):
 
     def switch(self, level: Determinism) -> str:
         """What a user sets to get a determinism level from this operator."""
-        return f"determinism={level:d} (ACL_OPT_DETERMINISTIC)"
+        return determinism_switch(level)
+
+
+def determinism_switch(level: Determinism) -> str:
+    """What a user sets to get a determinism level."""
+    return f"determinism={level:d} (ACL_OPT_DETERMINISTIC)"

@@ -11,13 +11,12 @@ from ..hardware import FORMATS, Array, Format, FormatLike, as_array, cast, ceil_
 from ..schedule import Determinism
 from ..sim import Fixpipe, Trace
 from .arguments import FLOATS, as_rows, check_output, check_type, check_weight, per_line
-from .cube import Product, output_format
+from .cube import CubeProduct, output_format
 from .matmuls import ActivationLike, activated, check_activation, exact_product
 from .operation import Context, Operation, Recipe
 from .operator import Operator
 
 _CODES = ("int8", "int4", "float8_e4m3fn", "float8_e5m2", "hifloat8")
-_A2 = 2201
 # baseM where no tiling states it.
 _SMALL_M = 128
 # The weight-quantised matmul expands up to this many rows into int8 terms of this size.
@@ -99,15 +98,15 @@ class QuantMatmul(Operation):
         return np.asarray(Fixpipe(scale=self.scale).scale, np.float32)
 
     @property
-    def _product(self) -> Product:
-        return Product(self.x, self.weight, self.sum_bias, None)
+    def _product(self) -> CubeProduct:
+        return CubeProduct(self.x, self.weight, self.sum_bias, None)
 
     def _joins_scales(self, context: Context) -> bool:
         return _follows_batch(context) and self.rows <= _base_m(context)
 
 
 def _follows_batch(context: Context) -> bool:
-    return context.chip.arch.npu_arch == _A2 and context.level < Determinism.BATCH_CONSISTENCY
+    return context.chip.is_a2 and context.level < Determinism.BATCH_CONSISTENCY
 
 
 def _base_m(context: Context) -> int:
@@ -205,7 +204,7 @@ class WeightQuantMatmul(Operation):
 
     def _from_terms(self, context: Context) -> Array:
         *terms, peak = self._expansion()
-        sums = Product(np.concatenate(terms), self.weight, None, None).run(context)
+        sums = CubeProduct(np.concatenate(terms), self.weight, None, None).run(context)
         first, second = np.split(sums, 2)
         with np.errstate(invalid="ignore", over="ignore"):
             values = _joined(first, second, peak)
@@ -217,8 +216,10 @@ class WeightQuantMatmul(Operation):
                 values += cast(self.bias, "float32")
         return np.asarray(values)
 
-    def _product(self, output: Format) -> Product:
-        return Product(self.x, self.rounded_weight, self.bias, None if self.activation else output)
+    def _product(self, output: Format) -> CubeProduct:
+        return CubeProduct(
+            self.x, self.rounded_weight, self.bias, None if self.activation else output
+        )
 
 
 def _joined(first: Array, second: Array, peak: Array) -> Array:
@@ -313,11 +314,8 @@ def weight_quant_matmul(
         raise AscvizError(
             f"{len(scales)} groups do not divide K = {k}. Give ", Argument("group_size", ...), "."
         )
-    size = (
-        max(k // max(len(scales), 1), 1)
-        if group_size is None
-        else check_int("group_size", group_size)
-    )
+    even_size = max(k // max(len(scales), 1), 1)
+    size = even_size if group_size is None else check_int("group_size", group_size)
     shape = max(ceil_div(k, size), 1), n
     return WeightQuantMatmul(
         np.asarray(rows),

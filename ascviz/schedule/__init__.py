@@ -1,6 +1,6 @@
 """The Schedule, and a builder for each kind of kernel."""
 
-from .arrival import Key, Seeds, arrival_orders, as_drawn, choose_seed, run_seeds
+from .arrival import MAX_RUNS, Key, Seeds, arrival_orders, as_drawn, choose_seed, run_seeds
 from .builders import BUILDERS, SCHEDULES, Builder, build_schedule
 from .builtin import BuiltinRule, MatmulCall, builtin_rule
 from .joining import by_neighbours, in_sequence, paired
@@ -22,6 +22,7 @@ from .sums import (
 
 __all__ = [
     "BUILDERS",
+    "MAX_RUNS",
     "REFERENCE_BATCH",
     "SCHEDULES",
     "SUM_TYPES",

@@ -15,6 +15,8 @@ from ..errors import check_int
 from ..hardware import Array, FormatLike
 from .sums import Atomic, Ordered, Sum
 
+MAX_RUNS = 100_000
+
 Seeds = NDArray[np.uint64]
 
 

@@ -11,6 +11,7 @@ from ..hardware import Array, bits_of, by_up_to, ulp_distance
 from ..origin import recorded, seed_of
 from ..result import Result
 from ..schedule import (
+    MAX_RUNS,
     Atomic,
     Block,
     Determinism,
@@ -23,7 +24,6 @@ from ..schedule import (
 from ..sim import Fixpipe, Job, Launch, Tally, Trace, trace_job
 from ..wording import counted
 
-MAX_RUNS = 100_000
 STOP_ATOMICS = (
     "To stop it, set ACL_OPT_DETERMINISTIC to 1 (determinism=1), or have your kernel add its K "
     "slices in a fixed order."

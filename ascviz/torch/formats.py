@@ -33,10 +33,6 @@ class LayerFormat:
     chip: Chip | None = None
 
     @property
-    def weight_bits(self) -> int:
-        return self.weights.bits
-
-    @property
     def activation_bits(self) -> int:
         return self.activations.bits if self.activations else 16
 

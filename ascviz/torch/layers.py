@@ -19,7 +19,8 @@ from ..hardware import (
     get_format,
     quantize_mx,
 )
-from ..schedule import Determinism, cut
+from ..sampling import row_bands
+from ..schedule import Determinism
 from ..sim import Kernel, nearest_kernel
 from ..studies.sweep import quantize_side
 from .formats import LayerFormat
@@ -87,7 +88,7 @@ class Layer:
         wanted = FORMATS["bfloat16"] if format and self._own.bits > 16 else self._own
         if wanted.name in chip.arch.k_depth:
             return wanted
-        self._notes.append(lacking(self._kernel, self._own))
+        self._notes.append(lacking_type_note(self._kernel, self._own))
         return _FLOAT16
 
     def _quantize(self, weight: Array, format: LayerFormat) -> None:
@@ -161,7 +162,7 @@ def fitted_kernel(
     return kernel, (*changes, *(() if is_plain else launch.notes))
 
 
-def lacking(kernel: Kernel, own: Format) -> str:
+def lacking_type_note(kernel: Kernel, own: Format) -> str:
     return f"{kernel.target} has no {own} matmul, so the operands are cast to float16."
 
 
@@ -170,7 +171,7 @@ def _scaled(matrix: Array, format: Format, group: int | None = None) -> tuple[Ar
     (rows, k), size = matrix.shape, group or matrix.shape[1]
     width = align(k, size)
     codes, scales = np.empty((rows, k), format.dtype), np.empty((rows, width // size), np.float32)
-    for part in _pieces(matrix):
+    for part in row_bands(rows, k, _PIECE_ELEMENTS):
         values = matrix[part]
         if width > k:
             values = np.concatenate([values, np.zeros((len(values), width - k), values.dtype)], 1)
@@ -182,11 +183,7 @@ def _scaled(matrix: Array, format: Format, group: int | None = None) -> tuple[Ar
 
 
 def _block_scaled(weight: Array, format: Format) -> MXArray:
-    pieces = [quantize_mx(weight[part], format, axis=1) for part in _pieces(weight)]
+    bands = row_bands(len(weight), weight.shape[1], _PIECE_ELEMENTS)
+    pieces = [quantize_mx(weight[band], format, axis=1) for band in bands]
     elements, scales = zip(*((piece.elements, piece.scales) for piece in pieces), strict=True)
     return MXArray(np.concatenate(elements), np.concatenate(scales), 1)
-
-
-def _pieces(matrix: Array) -> list[slice]:
-    height = max(_PIECE_ELEMENTS // matrix.shape[1], 1)
-    return [slice(span.start, span.stop) for span in cut(range(len(matrix)), height)]

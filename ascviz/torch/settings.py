@@ -78,7 +78,8 @@ class Settings:
     @property
     def where(self) -> str:
         """To follow "on": "4 ranks of a simulated Ascend910B1"."""
-        return f"{f'{self.ranks} ranks of ' if self.ranks > 1 else ''}a simulated {self.chip}"
+        chip = f"a simulated {self.chip}"
+        return f"{self.ranks} ranks of {chip}" if self.ranks > 1 else chip
 
 
 def _model_kernel(chip: ChipLike | None, kernel: Kernel) -> Kernel:

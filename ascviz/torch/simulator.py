@@ -21,7 +21,7 @@ from ..sim import Kernel
 from ..wording import first_few
 from .formats import Patterns
 from .host import laid_out_like
-from .layers import Layer, fitted_kernel, lacking
+from .layers import Layer, fitted_kernel, lacking_type_note
 from .modules import Modules
 from .products import FLOATS, PRODUCTS, Products
 from .report import Call, Simulation
@@ -120,11 +120,8 @@ class Simulator(Products):
             # Rotary positions are such a product. It sums nothing, and float16 would ruin it.
             if left.shape[-1] == 1:
                 return None
-            left, right, notes = (
-                cast(left, "float16"),
-                cast(right, "float16"),
-                (lacking(kernel, own),),
-            )
+            left, right = cast(left, "float16"), cast(right, "float16")
+            notes = (lacking_type_note(kernel, own),)
         operation, dtype = ops.batch_matmul.bind(left, right), get_format(left.dtype)
         m, n = left.shape[-2] if left.ndim > 1 else 1, right.shape[-1] if right.ndim > 1 else 1
         problem = m, n, left.shape[-1], dtype, self._settings.level, False
@@ -158,7 +155,7 @@ class Simulator(Products):
         kernel, recipe, notes = self._vector_kernel, self._settings.attention, []
         if (own := get_format(q.dtype)).name not in kernel.target.arch.k_depth:
             q, k, v = (cast(x, "float16") for x in (q, k, v))
-            notes.append(lacking(kernel, own))
+            notes.append(lacking_type_note(kernel, own))
         elif own.bits == 32 and self._settings.kernel.hf32:
             kernel = replace(kernel, hf32=self._settings.kernel.hf32)
         if recipe == "high_performance" and q.dtype != np.float16:

@@ -2,20 +2,23 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from ...errors import AscvizError, check_counts, check_int, check_pair
-from ...hardware import Array, bits_of, ulp_distance
-from ...hardware.differences import by_up_to, classify_rows
+from ...hardware import (
+    MAX_BATCH_SIZES,
+    Array,
+    DistinctRows,
+    by_up_to,
+    classify_rows,
+)
 from ...progress import track
 from ...schedule import Determinism
 from ...wording import counted
 from ..operation import Context, Operation
 from .cases import Case, OperatorStudy
 
-MAX_SIZES = 1024
 MAX_ROWS = 2**20
 
 
@@ -35,7 +38,7 @@ class Batch:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class OperatorConsistency(OperatorStudy):
+class OperatorConsistency(DistinctRows, OperatorStudy):
     """What an operator's `.row_consistency`, `.batch_consistency` and `.across` return.
 
     Attributes:
@@ -51,28 +54,9 @@ class OperatorConsistency(OperatorStudy):
     classes: Array
 
     @property
-    def distinct(self) -> int:
-        return len(self.outputs)
-
-    @property
     def sizes(self) -> tuple[int, ...]:
         """The rows in each call."""
         return tuple(len(batch.rows) for batch in self.batches)
-
-    @property
-    def matrix(self) -> Array:
-        """The output row of every case."""
-        return np.asarray(self.outputs[self.classes])
-
-    @cached_property
-    def class_ulp(self) -> Array:
-        """For each row of `outputs`, each element's distance from the first case's, in ULP."""
-        return ulp_distance(self.outputs, self.outputs[:1])
-
-    @property
-    def ulp(self) -> Array:
-        """For every case, each element's distance from the first case's, in ULP."""
-        return np.asarray(self.class_ulp[self.classes])
 
     @property
     def widest(self) -> tuple[int, int]:
@@ -90,10 +74,6 @@ class OperatorConsistency(OperatorStudy):
         label = f"a batch of {batch.label}" if self.varied == "batch size" else batch.label
         label = label or f"position {position}"
         return Case(label, batch.call, self.context, batch.start + position, col)
-
-    @cached_property
-    def _differs(self) -> Array:
-        return np.asarray(bits_of(self.outputs) != bits_of(self.outputs[:1]))
 
     def _repeated(self, level: Determinism) -> "OperatorConsistency":
         return _study(self.varied, self.batches, self.context._replace(level=level))
@@ -116,9 +96,6 @@ class OperatorConsistency(OperatorStudy):
             f"outputs differ, {by_up_to(self.class_ulp)}."
         )
 
-    def __repr__(self) -> str:
-        return f"<OperatorConsistency: {self.distinct} distinct rows in {len(self.classes)}>"
-
 
 def across_positions(
     operation: Operation, context: Context, row: int, m: int | None
@@ -134,7 +111,9 @@ def across_batches(
     operation: Operation, context: Context, row: int, sizes: Iterable[int] | None
 ) -> OperatorConsistency:
     """Make one row the first of batches that the other rows fill, in turn."""
-    listed = check_counts("sizes", operation.usual_sizes if sizes is None else sizes, MAX_SIZES)
+    listed = check_counts(
+        "sizes", operation.usual_sizes if sizes is None else sizes, MAX_BATCH_SIZES
+    )
     check_int("The largest of sizes", max(listed), 1, MAX_ROWS)
     batches = (Batch(f"{size:,}", operation, _rows_from(operation, row, size)) for size in listed)
     return _study("batch size", tuple(batches), context)

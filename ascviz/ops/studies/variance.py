@@ -7,15 +7,12 @@ from functools import cached_property
 import numpy as np
 
 from ...errors import AscvizError, check_int, check_pair
-from ...hardware import Array, bits_of, ulp_distance
-from ...hardware.differences import by_up_to
+from ...hardware import Array, bits_of, by_up_to, ulp_distance
 from ...progress import track
-from ...schedule import Determinism, Seeds, run_seeds
+from ...schedule import MAX_RUNS, Determinism, Seeds, run_seeds
 from ...wording import counted
 from ..operation import Context, Operation
 from .cases import Case, OperatorStudy
-
-MAX_RUNS = 100_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)

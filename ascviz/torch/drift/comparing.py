@@ -11,13 +11,13 @@ from torch.utils._pytree import tree_leaves
 from ...errors import AscvizError
 from ...hardware import Array, as_array, bits_of, to_float64
 from ..inputs import main_output
-from .running import Enough, Runner, Trial
+from .running import Enough, ModelTrial, Runner
 
 # Differing bits are never measured as 0, even those of -0 and +0.
 _LEAST = np.finfo(np.float32).tiny
 
 
-class Place(NamedTuple):
+class OutputPlace(NamedTuple):
     """One output of a module: in which forward pass, and its how-manieth there."""
 
     layer: str
@@ -25,7 +25,7 @@ class Place(NamedTuple):
     repeat: int
 
 
-class Difference(NamedTuple):
+class RunDifference(NamedTuple):
     """One run against the first.
 
     Attributes:
@@ -37,7 +37,7 @@ class Difference(NamedTuple):
 
     errors: Array
     change: Array
-    first: Place | None
+    first: OutputPlace | None
     digest: bytes
     tokens: Array | None
 
@@ -56,8 +56,8 @@ class Baseline:
 
     def __init__(self, runner: Runner) -> None:
         self._runner, self._trial = runner, runner.plan.trials[0]
-        self._outputs: dict[Place, list[Array]] = {}
-        self.calls_made: dict[Place, int] = {}
+        self._outputs: dict[OutputPlace, list[Array]] = {}
+        self.calls_made: dict[OutputPlace, int] = {}
         places = _Places(runner)
 
         def keep(name: str, output: Any) -> None:
@@ -68,7 +68,7 @@ class Baseline:
 
         self.tokens, self.steps = runner.run(self._trial, keep), runner.step
         self.report = runner.simulator.report
-        if Place("", 0, 0) not in self._outputs:
+        if OutputPlace("", 0, 0) not in self._outputs:
             raise AscvizError("The model must return tensors, alone or in a tuple or a dict.")
         opening = [x[0] for place, x in self._outputs.items() if not place.step]
         lengths = Counter(x.shape[not runner.plan.batch_axis] for x in opening if x.ndim == 3)
@@ -82,7 +82,7 @@ class Baseline:
                 lengths = Counter([ids.shape[not runner.plan.batch_axis]])
             self.prompt = int(max(lengths, key=lambda length: (lengths[length], length)))
         else:
-            final = np.atleast_1d(self._outputs[Place("", 0, 0)][0])
+            final = np.atleast_1d(self._outputs[OutputPlace("", 0, 0)][0])
             self.prompt = len(final) if self._trial.size is None and final.ndim == 2 else 1
         self.layers = tuple(dict.fromkeys(place.layer for place in self._outputs))
 
@@ -98,15 +98,15 @@ class Baseline:
             numbers[rows[place.layer], place.step] = self.calls_made[place] - 1
         return numbers
 
-    def agrees_with(self, trial: Trial) -> bool:
+    def agrees_with(self, trial: ModelTrial) -> bool:
         """Whether every module gives the same bits. It stops at the first that does not."""
         return self.against(trial, stop_early=True).first is None
 
-    def against(self, trial: Trial, stop_early: bool = False) -> Difference:
+    def against(self, trial: ModelTrial, stop_early: bool = False) -> RunDifference:
         rows = {layer: row for row, layer in enumerate(self.layers)}
         errors = np.full((len(rows), self.columns), np.nan, np.float32)
         change, digest = np.full(self.columns, np.nan), hashlib.sha256()
-        places, differing = _Places(self._runner), list[Place]()
+        places, differing = _Places(self._runner), list[OutputPlace]()
 
         def measure(name: str, output: Any) -> None:
             if not (arrays := _arrays(name, output)):
@@ -133,7 +133,7 @@ class Baseline:
         if (parting := self.parting(tokens)) is not None:
             # Later passes have other inputs.
             errors[:, self.prompt + parting :] = change[self.prompt + parting :] = np.nan
-        return Difference(errors, change, next(iter(differing), None), digest.digest(), tokens)
+        return RunDifference(errors, change, next(iter(differing), None), digest.digest(), tokens)
 
     def parting(self, tokens: Array | None) -> int | None:
         """Which generated token is the first to differ."""
@@ -144,7 +144,7 @@ class Baseline:
         return int(steps[0]) if steps.size else None
 
     def _aligned(
-        self, old: Array, new: Array, trial: Trial, is_final: bool
+        self, old: Array, new: Array, trial: ModelTrial, is_final: bool
     ) -> tuple[Array, Array] | None:
         """The parts of two outputs that should be equal, with the requests on the first axis."""
         if (old.ndim, old.dtype) != (new.ndim, new.dtype):
@@ -179,10 +179,10 @@ class _Places:
     def __init__(self, runner: Runner) -> None:
         self._runner, self._seen = runner, Counter[tuple[str, int]]()
 
-    def next(self, layer: str) -> Place:
+    def next(self, layer: str) -> OutputPlace:
         key = layer, self._runner.step
         self._seen[key] += 1
-        return Place(*key, self._seen[key] - 1)
+        return OutputPlace(*key, self._seen[key] - 1)
 
 
 def _arrays(name: str, output: Any) -> list[Array]:

@@ -15,13 +15,13 @@ from ...hardware import Array, bits_of
 from ...ops import Operation
 from ...ops.studies import Case, contrast
 from ..report import Call
-from .running import Enough, Runner, Trial
+from .running import Enough, ModelTrial, Runner
 
 # Where operations keep what each row brings.
 _ROW_FIELDS = ("x", "pertoken_scale", "q", "a")
 
 
-class Origin(NamedTuple):
+class DriftOrigin(NamedTuple):
     """A row that two runs gave differently.
 
     Attributes:
@@ -31,7 +31,7 @@ class Origin(NamedTuple):
     layer: str
     operator: str
     step: int
-    places: dict[Trial, tuple[int, int]]
+    places: dict[ModelTrial, tuple[int, int]]
     mechanism: str
 
 
@@ -41,7 +41,7 @@ class _Row(NamedTuple):
     output: Array
 
 
-def find_origin(runner: Runner, other: Trial, calls: int, step: int) -> Origin | None:
+def find_origin(runner: Runner, other: ModelTrial, calls: int, step: int) -> DriftOrigin | None:
     """Look among the first run's first so many calls, which end in forward pass `step`."""
     first = runner.plan.trials[0]
     rows: dict[tuple[Any, ...], deque[_Row]] = defaultdict(deque)
@@ -87,10 +87,10 @@ def find_origin(runner: Runner, other: Trial, calls: int, step: int) -> Origin |
     if (one.recipe.text, one.recipe.tree) == (two.recipe.text, two.recipe.tree):
         return None
     places = {first: (old.number, old.row), other: (call.context.call, row)}
-    return Origin(call.layer, call.operation.name, step, places, contrast(one, two))
+    return DriftOrigin(call.layer, call.operation.name, step, places, contrast(one, two))
 
 
-def capture(runner: Runner, trial: Trial, is_wanted: Callable[[Call], bool]) -> Call | None:
+def capture(runner: Runner, trial: ModelTrial, is_wanted: Callable[[Call], bool]) -> Call | None:
     """A copy of the first such call of a run."""
     kept = []
 

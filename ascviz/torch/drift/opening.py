@@ -12,8 +12,8 @@ from ..inputs import Inputs
 from ..modules import Modules
 from ..report import Call, shown
 from ..settings import Settings
-from .locating import Origin, capture
-from .running import USUAL_RUNS, Runner, RunPlan, Trial
+from .locating import DriftOrigin, capture
+from .running import USUAL_RUNS, ModelTrial, Runner, RunPlan
 
 
 class Opener(NamedTuple):
@@ -23,7 +23,7 @@ class Opener(NamedTuple):
     layers: tuple[str, ...]
     last_calls: Array
     prompt: int
-    origin: Origin | None
+    origin: DriftOrigin | None
 
     def __call__(self, layer: str | None, token: int) -> OperatorStudy:
         plan, origin, step = self.plan, self.origin, max(token - self.prompt + 1, 0)
@@ -61,7 +61,7 @@ def open_first_call(
             "To open a call, the block must begin by calling the model itself, with no filled KV "
             "cache."
         )
-    trial = Trial("", settings.seed)
+    trial = ModelTrial("", settings.seed)
     runner = Runner(
         RunPlan(modules.model, Inputs(*modules.first_arguments), settings, (trial,), 0, 0)
     )
@@ -71,7 +71,7 @@ def open_first_call(
     return across_runs(call.operation, call.context, USUAL_RUNS)
 
 
-def _captured(runner: Runner, trial: Trial, number: int) -> Call:
+def _captured(runner: Runner, trial: ModelTrial, number: int) -> Call:
     if number < 0 or (call := capture(runner, trial, lambda x: x.context.call == number)) is None:
         raise AscvizError("Nothing was simulated before this module's output. Pick a later one.")
     return call

@@ -26,7 +26,7 @@ class Enough(BaseException):
     """Ends a run from inside. A model's own `except Exception` must not catch it."""
 
 
-class Trial(NamedTuple):
+class ModelTrial(NamedTuple):
     """What sets a run apart. `size` is its batch size, if that is not the inputs' own."""
 
     label: str
@@ -44,7 +44,7 @@ class RunPlan(NamedTuple):
     model: torch.nn.Module
     inputs: Inputs
     settings: Settings
-    trials: tuple[Trial, ...]
+    trials: tuple[ModelTrial, ...]
     tokens: int
     batch_axis: int
 
@@ -67,7 +67,7 @@ class Runner:
 
     def run(
         self,
-        trial: Trial,
+        trial: ModelTrial,
         on_output: Observer | None = None,
         on_call: Callable[[Call, Array], None] | None = None,
     ) -> Array | None:
@@ -98,9 +98,8 @@ def tokens_to_generate(model: torch.nn.Module, inputs: Inputs, tokens: int | Non
     """By default some, if the model generates and its inputs are a plain prompt."""
     if tokens is not None:
         return check_int("tokens", tokens, 0, MAX_TOKENS)
-    if not _can_generate(model) or not inputs.kwargs.keys().isdisjoint(
-        ("labels", "past_key_values")
-    ):
+    is_prompt = "labels" not in inputs.kwargs and "past_key_values" not in inputs.kwargs
+    if not (is_prompt and _can_generate(model)):
         return 0
     if not isinstance(limit := getattr(model.config, "max_position_embeddings", None), int):
         return USUAL_TOKENS

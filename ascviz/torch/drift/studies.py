@@ -9,18 +9,18 @@ import torch
 
 from ...errors import Argument, AscvizError, check_counts, check_int
 from ...hardware import Array
-from ...ops import hccl_switch
+from ...ops import determinism_switch, hccl_switch
 from ...origin import recorded
 from ...progress import track
 from ...schedule import Determinism, run_seeds
 from ..inputs import Inputs
 from ..modules import check_model
 from ..settings import Settings
-from .comparing import Baseline, Difference
-from .locating import Origin, find_origin
+from .comparing import Baseline, RunDifference
+from .locating import DriftOrigin, find_origin
 from .opening import Opener
 from .result import ModelConsistency, ModelVariance
-from .running import USUAL_RUNS, Runner, RunPlan, Trial, tokens_to_generate
+from .running import USUAL_RUNS, ModelTrial, Runner, RunPlan, tokens_to_generate
 
 MAX_CASES = 1024
 MAX_BATCH = 2**16
@@ -53,7 +53,7 @@ def variance(
     """
     plan = _plan(model, inputs, tokens, batch_axis, keywords)
     seeds = run_seeds(plan.settings.seed, check_int("runs", runs, 2, MAX_CASES)).tolist()
-    trials = tuple(Trial(f"run {run}", seed) for run, seed in enumerate(seeds))
+    trials = tuple(ModelTrial(f"run {run}", seed) for run, seed in enumerate(seeds))
     return ModelVariance(**_findings(plan._replace(trials=trials), tokenizer), seeds=tuple(seeds))
 
 
@@ -77,7 +77,7 @@ def batch_consistency(
     check_int("The largest of sizes", listed[-1], 1, MAX_BATCH)
     if len(listed) < 2:
         raise AscvizError(Argument("sizes"), " needs two batch sizes or more, such as [1, 8].")
-    trials = tuple(Trial(f"a batch of {size:,}", plan.settings.seed, size) for size in listed)
+    trials = tuple(ModelTrial(f"a batch of {size:,}", plan.settings.seed, size) for size in listed)
     return ModelConsistency(**_findings(plan._replace(trials=trials), tokenizer), sizes=listed)
 
 
@@ -139,8 +139,8 @@ def _with_case_0(others: Array) -> Array:
 
 
 def _blame(
-    runner: Runner, base: Baseline, others: Sequence[Difference]
-) -> tuple[dict[str, Any], Origin | None]:
+    runner: Runner, base: Baseline, others: Sequence[RunDifference]
+) -> tuple[dict[str, Any], DriftOrigin | None]:
     order = {place: number for number, place in enumerate(base.calls_made)}
     differing = [(order[x.first], case, x.first) for case, x in enumerate(others, 1) if x.first]
     if not differing:
@@ -156,14 +156,14 @@ def _blame(
     }, origin
 
 
-def _cure(runner: Runner, origin: Origin | None) -> tuple[Determinism | None, str]:
+def _cure(runner: Runner, origin: DriftOrigin | None) -> tuple[Determinism | None, str]:
     """The lowest level that makes all cases agree, and the least that must be set for that."""
     settings = runner.plan.settings
     higher = [level for level in Determinism if level > settings.level]
     cure = next((x for x in higher if _all_agree(runner.changed(level=x), f"level {x:d}")), None)
     if cure is None:
         return None, ""
-    switch = f"determinism={cure:d} (ACL_OPT_DETERMINISTIC)"
+    switch = determinism_switch(cure)
     if settings.ranks == 1:
         return cure, switch
     exchange = replace(settings.exchange, setting=min(cure, Determinism.STRONG_CONSISTENCY))
