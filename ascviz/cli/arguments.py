@@ -217,8 +217,8 @@ def _reports(add: Callable[..., object], command: str) -> None:
         saved += "; or with FILE.npy, just the record or matrix"
     suffixes = (".npz", ".npy") if command == "dump" else (".npz",)
     add("--save", type=_named(*suffixes), metavar="FILE.npz", help=saved)
-    add("--force", action="store_true", help="let --report and --save replace a file")
-    add("--html", **page, help="as --report, but replacing any file")
+    add("--force", action="store_true", help="replace files that exist")
+    add("--html", **page, help="as --report, but it may replace an earlier report")
     add("--png", type=_named(".png"), metavar="FILE.png", help="write the picture, likewise")
 
 

@@ -15,8 +15,9 @@ from ..wording import printable
 from .arguments import Input
 from .terminal import show, show_json
 
-# The released --png and --html replace a file unasked.
-_REPLACING, _CAREFUL = ("png", "html"), ("report", "save")
+# --png and --html may replace an earlier report, which has one of these near its start.
+_SIGNATURES = {"png": b"Software\0ascviz", "html": b"<title>ascviz "}
+_HEAD_BYTES = 512
 
 
 class Exit(IntEnum):
@@ -70,7 +71,7 @@ class Report:
 
 def check_outputs(args: Namespace) -> None:
     """Raise, before any work, if a file to write is an input, exists, or has no folder."""
-    for option in (*_REPLACING, *_CAREFUL):
+    for option in ("png", "html", "report", "save"):
         path: Path | None = getattr(args, option, None)
         if path is None:
             continue
@@ -78,8 +79,16 @@ def check_outputs(args: Namespace) -> None:
             raise AscvizError(f"--{option}: there is no folder {path.parent}. Make it first.")
         if path.exists() and any(source.covers(path) for source in _inputs(args)):
             raise AscvizError(f"--{option} would overwrite the input {path}. Choose another name.")
-        if option in _CAREFUL and os.path.lexists(path) and not args.force:
+        if os.path.lexists(path) and not _may_replace(args, option):
             raise AscvizError(f"{path} exists. Choose another name, or replace it with --force.")
+
+
+def _may_replace(args: Namespace, option: str) -> bool:
+    path = getattr(args, option)
+    if args.force or option not in _SIGNATURES or not path.is_file():
+        return bool(args.force)
+    with path.open("rb") as file:
+        return _SIGNATURES[option] in file.read(_HEAD_BYTES)
 
 
 def saves_finding(args: Namespace) -> bool:
@@ -115,15 +124,15 @@ def _write_files(report: Report, warnings: Sequence[str], args: Namespace) -> No
     command = Command(args.line, text, report.outcome, warnings, report.caveat, first)
     if saves_finding(args):
         save(result, args.save, args.force, command)
-    for path, overwrite in ((args.report, args.force), (args.html, True)):
-        if path:
+    for option in ("report", "html"):
+        if path := getattr(args, option):
             html = page(f"ascviz {args.command}: {report.outcome}", result, command, more)
-            with written(path, overwrite) as file:
+            with written(path, _may_replace(args, option)) as file:
                 file.write(html.encode())
     if args.png:
         drawn = picture_with_banner(result, **first)
         heading = printable(f"{report.caveat} {drawn.heading}".strip())
-        with written(args.png, True) as file:
+        with written(args.png, _may_replace(args, "png")) as file:
             file.write(figure(replace(drawn, heading=heading)).to_bytes("png"))
 
 

@@ -54,7 +54,8 @@ class StaticFigure(Figure):
     def to_bytes(self, format: str) -> bytes:
         """The figure as a "png", "svg" or "pdf" file."""
         file = io.BytesIO()
-        self.savefig(file, format=format, dpi=DPI * PNG_SCALE)
+        signed = {"Software": "ascviz"} if format == "png" else None
+        self.savefig(file, format=format, dpi=DPI * PNG_SCALE, metadata=signed)
         return file.getvalue()
 
 

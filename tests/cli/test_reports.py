@@ -68,6 +68,14 @@ def test_a_report_or_a_finding_replaces_a_file_only_when_forced(cli):
     assert not av.load("mine.npz")
 
 
+@pytest.mark.parametrize("kind", ["html", "png"])
+def test_a_picture_or_page_replaces_only_an_earlier_one_unasked(cli, kind):
+    line, mine = f"tiling tiling.json --{kind} mine.{kind}", Path(f"mine.{kind}")
+    mine.write_bytes(PNG + b"<title>Mine</title>")
+    assert (cli(line).code, mine.read_bytes()) == (2, PNG + b"<title>Mine</title>")
+    assert cli(f"{line} --force").code == cli(line).code == 0
+
+
 def test_a_page_is_not_green_where_the_command_did_not_pass(cli, matmul):
     whole = "".join(f"{name} = {value}\n" for name, value in matmul.tiling.to_dict().items())
     Path("cut.log").write_text(whole + whole[: whole.index("baseM")])
