@@ -100,7 +100,12 @@ def test_a_benchmark_widens_the_tolerance_but_garbage_excuses_nothing(golden, rn
 def test_a_widened_output_is_judged_as_what_it_was_and_says_so_first(golden, rng, half):
     near = golden * (1 + rng.normal(0, 1e-4, golden.shape))
     actual, rounded = av.cast(near, half).astype(np.float32), av.cast(golden, half)
-    for reference in (golden, rounded, rounded.astype(np.float32)):
+    # Beside a finer golden, it could as well be a float32 kernel that lost precision.
+    assert av.compare(actual, golden).summary.startswith(
+        f"Inconclusive under row_scaled for {half}"
+    )
+    assert av.compare(actual, golden, dtype=half)
+    for reference in (rounded, rounded.astype(np.float32)):
         result = av.compare(actual, reference)
         assert result.summary.startswith(f"Passes row_scaled for {half} (not float32")
         assert not av.compare(actual, reference, dtype="float32")
@@ -112,6 +117,21 @@ def test_values_that_fit_a_half_by_chance_are_not_taken_as_widened(rng):
     whole = np.float32(rng.integers(-250, 250, (32, 32)))
     assert av.compare(whole + (whole > 200), whole).outcome == "fail"
     assert av.compare(np.ones(64, np.float32), np.full(64, 1.003)).outcome == "inconclusive"
+
+
+def test_values_on_a_grid_are_not_taken_as_widened(rng):
+    quarters = np.float32(rng.integers(600, 2000, (20, 40)) / 4)
+    assert av.compare(quarters + np.float32(0.25), quarters).outcome == "fail"
+    fractions = rng.normal(0, 30, (20, 40))
+    assert av.compare(np.float32(fractions.round()), fractions).outcome == "fail"
+
+
+def test_an_output_that_rounding_has_emptied_is_inconclusive(golden):
+    for dtype in (np.float16, np.int8):
+        assert av.compare(np.zeros(golden.shape, dtype), golden * 1e-9).outcome == "inconclusive"
+        assert av.compare(np.zeros(8, dtype), np.zeros(8))
+    printed = av.parse_tensor("3 -14 15 92")
+    assert av.compare(printed, np.array([3.1, -14.4, 15.2, 92])).outcome == "inconclusive"
 
 
 def test_a_failure_claims_no_more_than_it_shows(golden):

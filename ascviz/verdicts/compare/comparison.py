@@ -113,10 +113,10 @@ class Comparison(Verdict):
                 f"only {self.metrics.compared:,} of {size:,} cells are present. "
                 "Ask for a partial comparison to judge those alone"
             )
-        if self.standard != ROW_SCALED:
+        if self.standard != (ROW_SCALED if basis.tolerance else "exact"):
             return ""
-        if basis.coarser and not basis.coarser.is_proved:
-            return "so few distinct values may fit that type by chance. State the output's type"
+        if basis.coarser and basis.coarser.doubt:
+            return f"{basis.coarser.doubt}. State the output's type with dtype= or --limits"
         return basis.doubt
 
     @recorded(".under")

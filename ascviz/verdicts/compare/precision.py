@@ -12,14 +12,23 @@ _CANDIDATES = (*HALVES, FORMATS["float32"])
 _SAMPLE = 4096
 # This many distinct rounded values are no accident.
 _PROOF = 3
+# Nor is it one if this many of the smallest all leave their last bit unused.
+_UNUSED = 24
 
 
 class Coarser(NamedTuple):
-    """A type that is less precise than the output's. `reason` is a clause that says why it."""
+    """A type that is less precise than the output's.
+
+    Attributes:
+        reason: A clause that says why this type.
+        is_proved: Whether the values fit it by more than chance.
+        doubt: Why a pass in this type proves too little. Empty if it is enough.
+    """
 
     format: Format
     reason: str
     is_proved: bool
+    doubt: str = ""
 
 
 def coarser_type(sides: Sides) -> Coarser | None:
@@ -35,7 +44,12 @@ def coarser_type(sides: Sides) -> Coarser | None:
                 continue
             if found := _rounded_values(side, other, format):
                 reason = f"every value of the {side.format} {name} fits it, as after .float()"
-                return Coarser(format, reason, found >= _PROOF)
+                doubt = ""
+                if found < _PROOF:
+                    doubt = "so few distinct values may fit that type by chance"
+                elif side is actual and side.format.bits == 32 and not golden.fits(format):
+                    doubt = "a float32 kernel that lost precision gives the same"
+                return Coarser(format, reason, found >= _PROOF, doubt)
     return None
 
 
@@ -48,7 +62,12 @@ def _rounded_values(side: Stored, expected: Stored | None, format: Format) -> in
     places = np.random.default_rng(0).integers(size, size=_SAMPLE) if size > _SAMPLE else ...
     values = side[places].values
     step = ulp(values, format)
-    rounded = (values / step % 2 == 1) & (step != 1)
+    uses_last_bit = values / step % 2 == 1
+    # On a grid, as whole numbers and quarters are, only the largest values need every bit.
+    finer = (values != 0) & (step < step[uses_last_bit].min(initial=np.inf))
+    if len(np.unique(values[finer])) >= _UNUSED:
+        return 0
+    rounded = uses_last_bit & (step != 1)
     if expected is None:
         # A few such values are as likely to be constants.
         found = len(np.unique(values[rounded]))

@@ -80,6 +80,7 @@ def compare(
             )
         if found.excess and found.excess.beyond and dtype is None:
             found.excess, coarser = _at_coarser_type(sides, found.excess)
+        doubt = (found.excess.doubt if found.excess else "") or _lost_in_rounding(sides, format)
 
     excess, tally = found.excess, found.tally
     tolerance = excess.tolerance if excess else None
@@ -97,7 +98,7 @@ def compare(
         schedule=schedule,
         partial=partial,
         notes=limit_notes(tally.output.compared, math.prod(sides.shape), found.slack),
-        _basis=Basis(sides, tolerance, k, coarser, excess.doubt if excess else ""),
+        _basis=Basis(sides, tolerance, k, coarser, doubt),
     )
     return result if standard is None else result.under(standard)
 
@@ -108,6 +109,17 @@ def _tolerance(sides: Sides, format: Format) -> Tolerance | None:
     # Only values that were rounded to a type get the room that its subnormals need.
     was_rounded = format == sides.actual.format or sides.actual.fits(format)
     return Tolerance(format, format if was_rounded else sides.actual.format, column_factors(sides))
+
+
+def _lost_in_rounding(sides: Sides, format: Format) -> str:
+    """Why it says little that the output is the golden, rounded to its type."""
+    actual, golden = sides.actual, sides.golden
+    if not any(x.any() for x in actual.chunks()) and any(x.any() for x in golden.chunks()):
+        return f"the golden is too small for {format}, so an unwritten output passes too"
+    # No kernel rounds fractions to int64, but text with no decimals is read as that.
+    if format.is_integer and format.bits == 64 and any((x % 1).any() for x in golden.chunks()):
+        return "the output has whole numbers and the golden fractions, as if printing lost them"
+    return ""
 
 
 def _at_coarser_type(sides: Sides, failed: Excess) -> tuple[Excess, Coarser | None]:
