@@ -136,3 +136,22 @@ def test_a_bias_whose_size_says_another_type(tmp_path, rng, capsys):
     files = [f"{tmp_path}/all.npz:{name}" for name in "abc"]
     status, data = run(capsys, *files, "--bias", tmp_path / "bias.bin", "--bias-dtype", "float")
     assert (status, "--bias-dtype float16" in data["error"]) == (2, True)
+
+
+def test_the_plain_product_is_no_pass_where_the_golden_asks_for_more(tmp_path, rng):
+    a, b, c = operands(rng)
+    for golden in (np.maximum(c, 0), c / 8, c + np.float32(rng.normal(size=80)), c[:7]):
+        result = av.diagnose_folder(sample(tmp_path, a, b, c, golden))
+        assert result.verdict == "inconclusive"
+        assert "golden.bin" in result.detail
+    unrounded = np.float32(a * (1 + rng.uniform(-1, 1, a.shape) * 2**-11) @ np.float64(b))
+    assert av.diagnose_folder(sample(tmp_path, a, b, c, unrounded))
+
+
+def test_an_output_of_another_type_than_is_due_is_no_pass(tmp_path, rng):
+    a, b, c = operands(rng)
+    half = np.float16(c)
+    assert av.diagnose_folder(sample(tmp_path, a, b, np.float32(half), c)).verdict == "inconclusive"
+    folder = sample(tmp_path, a, b, av.cast(c, "bfloat16"), half)
+    assert av.diagnose_folder(folder).verdict == "inconclusive"
+    assert av.diagnose_folder(folder, out_dtype="bfloat16")

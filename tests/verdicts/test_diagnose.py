@@ -35,7 +35,8 @@ def test_generated_correct_outputs_are_rounding(seed):
     with np.errstate(over="ignore"):
         golden = np.float64(result.expected.astype(case.out))
     assert np.allclose(result.actual, golden, result.tolerance.rtol, result.row_atol, True)
-    assert (result.verdict, result.cause, result.suspect.any()) == ("rounding", None, False)
+    verdict = "inconclusive" if np.isnan(golden).all() else "rounding"
+    assert (result.verdict, result.cause, result.suspect.any()) == (verdict, None, False)
 
 
 def test_fp32_that_silently_ran_as_hf32(rng):

@@ -232,3 +232,26 @@ def test_memory_stays_under_16_bytes_an_output(rng):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 16 * actual.size
+
+
+@pytest.mark.parametrize("shape", [(1, 256, 1024), (8, 48, 1024), (200, 1, 512)])
+def test_errors_of_the_size_of_atomic_adds_need_their_bits_too(rng, shape):
+    a, b = normal(rng, *shape)
+    exact = blas(a, b)
+    noisy = np.float16(exact + rng.normal(size=exact.shape) * exact.std() * 2**-12)
+    assert av.diagnose(a, b, noisy).verdict == "inconclusive"
+    assert av.diagnose(a, b, av.matmul(a, b, av.Kernel(out_dtype="float16", split_k=4), seed=1))
+
+
+def test_float32_that_fits_another_type_than_the_operands_is_no_pass(rng):
+    for dtype in ("float32", "float16"):
+        a, b = normal(rng, 16, 24, 64, dtype)
+        coarse = np.float32(av.cast(blas(a, b), "bfloat16"))
+        assert av.diagnose(a, b, coarse).verdict == "inconclusive"
+    assert "in bfloat16" in av.diagnose(a, b, coarse, av.Kernel(out_dtype="bfloat16")).detail
+
+
+def test_results_that_underflow_are_no_pass(rng):
+    a, b = (x * np.float16(1e-5) for x in normal(rng, 16, 24, 64))
+    assert av.diagnose(a, b, np.float16(blas(a, b))).verdict == "inconclusive"
+    assert av.diagnose(a, b, blas(a, b))

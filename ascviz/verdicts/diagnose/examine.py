@@ -51,9 +51,9 @@ def _notes(ruling: Ruling) -> Iterator[str]:
     yield from limit_notes(scan.present, scan.due, scan.slack)
     if account.assumed and ruling.verdict != "rounding":
         yield f"The bound allows for what the sound outputs show: {', '.join(account.assumed)}."
-    if format != given:
+    if format != given and ruling.verdict != "rounding":
         yield f"The {given} values all fit {format}, and are judged as that."
-    elif stated not in (None, given):
+    elif format == given and stated not in (None, given):
         yield f"The kernel writes {stated}, but actual is {given}."
     if scan.strays:
         yield f"Overflow cannot explain the inf or NaN in {counted(scan.strays, 'output')}."

@@ -11,6 +11,7 @@ from ..causes import ADVICE, Cause, explain
 from ..compare import Stored
 from ..evidence import ALL, FLOAT32, Product, Rounding, Window
 from .account import Account, as_meant, fitted, has_cells, stated_account
+from .marks import lacks_marks
 from .narrow import Match, gives, never_rounds, reproducing_sum, resembling_sum, with_narrow_sum
 from .orders import leans_inward, most_drift
 from .sample import VARIED
@@ -29,6 +30,10 @@ _LOST, _MOST_LOST = 0.7, 0.8
 _TOO_FEW = (
     "atomic adds or a half accumulator could give these errors, and too few outputs differ to "
     "tell; name the chip and split_k, or use more and random values"
+)
+_UNMARKED = (
+    "the errors are as small as atomic adds or a half accumulator leave, but their last bits bear "
+    "out neither; name the chip and split_k"
 )
 _ADVICE = ADVICE | {
     "narrow-accumulator": (
@@ -70,10 +75,23 @@ def judge(product: Product, cells: Stored, setup: Setup) -> Ruling:
         return _slight_fault(account, variant)
     if doubt := _doubt(account):
         return _ruled("inconclusive", doubt, account)
+    if account.ways and not stated.ways and not match and _is_unmarked(account):
+        return _ruled("inconclusive", _UNMARKED, account)
     detail = "every output is within what summation order explains"
+    if account.evidence.format != cells.format:
+        detail += f" in {account.evidence.format}, which the {cells.format} values all fit"
     if account.assumed:
         detail += f", given {' and '.join(account.assumed)}"
     return _ruled("rounding", detail, account)
+
+
+def _is_unmarked(account: Account) -> bool:
+    """Whether an unstated narrow sum rests on the size of the errors, against their bits."""
+    sample, allowed = account.sample, account.setup.narrow_sums(account.basis.format)
+    if not lacks_marks(sample, account.ways, allowed):
+        return False
+    ways = [*account.ways, *(way for way in allowed if not way.atomic)]
+    return not any(gives(sample, [way], sample.usable) for way in ways)
 
 
 def _mistakable_fault(stated: Account, account: Account) -> Ruling | None:
@@ -213,8 +231,18 @@ def _doubt(account: Account) -> str | None:
     lost &= window.excess > _LOST * np.abs(window.exact)
     if np.count_nonzero(lost & live) > _MOST_LOST * np.count_nonzero(live):
         return "rounding can move the outputs by as much as their own size, so zeros would pass too"
-    if given == account.setup.out_dtype != evidence.format:
-        return f"the {given} output is right only to the precision of {evidence.format}"
+    if np.isnan(window.exact).all() and _holds_only(evidence.output.cells, np.nan):
+        return "the operands make every output NaN, so there is nothing to judge"
+    if window.exact.any() and _holds_only(evidence.output.cells, 0):
+        return f"the results are too small for {evidence.format}, so an unwritten output passes too"
+    # A user widens an output of the operands' own type. Any other may be the kernel's doing.
+    dtype, stated = evidence.product.dtype, account.setup.out_dtype
+    is_odd = given == FLOAT32 and stated is None and dtype.bits >= 16 and dtype != evidence.format
+    if given != evidence.format and (given == stated or is_odd):
+        return (
+            f"the {given} output is right only to the precision of {evidence.format}; if it was "
+            "widened from that, say so with out_dtype"
+        )
     if account.ways and account.assumed and found.present < VARIED // 2:
         return _TOO_FEW
     is_lenient = account.ways or given != evidence.format
@@ -225,6 +253,10 @@ def _doubt(account: Account) -> str | None:
             f"{tail.detail}; use random ones, or state split_k and out_dtype"
         )
     return None
+
+
+def _holds_only(cells: Stored, value: float) -> bool:
+    return all(np.array_equal(x, np.full_like(x, value), equal_nan=True) for x in cells.chunks())
 
 
 def _tail_that_fits(account: Account) -> Variant | None:

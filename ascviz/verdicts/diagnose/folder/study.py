@@ -99,10 +99,45 @@ def diagnose_folder(
             f"the output agrees with the golden, but neither is the plain product: {result.detail}"
         )
         return replace(result, verdict="inconclusive", cause=None, detail=detail)
+    if result and (doubt := _doubt(files, given, result, output[1], golden[1] if golden else None)):
+        return replace(result, verdict="inconclusive", detail=doubt)
+    if golden and output[0] < _LEAST_FIT and output[1].itemsize != golden[1].itemsize:
+        note = f"{files['output'].name} and the golden differ in size. Check that it is whole."
+        result = replace(result, notes=(note, *result.notes))
     if "golden" in files and not by_golden:
         note = f"{files['golden'].name} is not this product. Check the script that writes it."
         return replace(result, notes=(note, *result.notes))
     return result
+
+
+def _doubt(
+    files: dict[str, TensorFile],
+    given: Given,
+    result: Diagnosis,
+    output: Array,
+    golden: Array | None,
+) -> str:
+    """Why an output that is the product may still not be what the folder's test asks for."""
+    written, dtype = get_format(output.dtype), result.evidence.product.dtype
+    is_raw = files["output"].typed is None
+    if is_raw and result.dtype != written:
+        return f"the {written} output is right only to the precision of {result.dtype}"
+    if "golden" not in files:
+        return ""
+    name = files["golden"].name
+    if golden is None:
+        return f"the output is the product, but {name} has another size"
+    due = get_format(golden.dtype)
+    if is_raw and given.out_dtype is None and written != due and written.bits == due.bits:
+        return f"the output is right as {written}, but {name} is {due}; if so meant, give out_dtype"
+    # A golden is often made from the inputs before they were rounded.
+    precision = None if dtype.is_integer else min(dtype, written, key=lambda x: x.fraction_bits)
+    if all(compare(output, golden, dtype=x).outcome == "fail" for x in (None, precision)):
+        return (
+            f"the output is the product, but {name} is not. Either the kernel leaves out a step, "
+            "such as a bias, scale or activation, or the golden is wrong"
+        )
+    return ""
 
 
 def _format(dtype: FormatLike | None) -> Format | None:
