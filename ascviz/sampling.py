@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 def evenly(items: NDArray[Any], count: int) -> NDArray[Any]:
     """Up to `count` items, evenly spaced from the first to the last."""
-    return items[np.linspace(0, len(items) - 1, min(count, len(items))).astype(int)]
+    return items.take(np.linspace(0, len(items) - 1, min(count, len(items))).astype(int), axis=0)
 
 
 def scattered(items: NDArray[Any], count: int) -> NDArray[Any]:

@@ -38,7 +38,7 @@ def _kindest(readings: Iterable[Diagnosis]) -> Diagnosis:
     def misfit(diagnosis: Diagnosis) -> tuple[bool, float]:
         # Under the wrong recipe, the other one's roundings look like atomic adds.
         excused = _EXCUSED * diagnosis.due if diagnosis.assumed else 0
-        count = np.count_nonzero(diagnosis.suspect) + excused
+        count = int(np.count_nonzero(diagnosis.suspect)) + excused
         return count > _EXCUSED * diagnosis.due and diagnosis.cause == "unknown", count
 
     return min(others, key=misfit)
