@@ -77,12 +77,11 @@ def cost(size: int, dtype: str, out: str) -> Iterator[Row]:
         case = f"diagnose {size}³, {dtype} to {out}, {name}"
         spent = best_time(lambda actual=actual: av.diagnose(a, b, actual), repeats)
         yield Row(case, spent / matmul, "matmuls", at_most=25)
-        if size > 1024:
-            tracemalloc.start()
-            av.diagnose(a, b, actual)
-            peak = tracemalloc.get_traced_memory()[1]
-            tracemalloc.stop()
-            yield Row(f"{case}, memory", peak / actual.size, "bytes an output", at_most=16)
+        tracemalloc.start()
+        av.diagnose(a, b, actual)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        yield Row(f"{case}, memory", peak / actual.size, "bytes an output", at_most=16)
 
 
 def run() -> Iterator[Row]:

@@ -54,7 +54,7 @@ def _best_near(region: Region, known: list[Trial]) -> Trial | None:
 def _measurements(region: Region, known: list[Trial]) -> Iterator[Offer]:
     cell, k = region.patch(FRACTAL, FRACTAL), region.search.product.k
     # A stretch of K stands out of the others by the square root of the outputs that share it.
-    long = max(128, min(k // 8 // FRACTAL * FRACTAL, 512))
+    long = max(128, min(k // 8 // FRACTAL * FRACTAL, 384))
     wide, tall = (
         Pursuit(region.patch(FRACTAL, long), (0,)),
         Pursuit(region.patch(long, FRACTAL), (1,)),
@@ -81,6 +81,7 @@ def _measurements(region: Region, known: list[Trial]) -> Iterator[Offer]:
     if measured := Residue(sample).curve() or moved_runs(region):
         yield sample, [measured]
         return
+    region.search.make_room()
     side = 4 * FRACTAL if k > 512 else 2 * FRACTAL
     yield from _misreadings([wide, tall, small, Pursuit(region.patch(side, side), (0, 1))], cell)
 

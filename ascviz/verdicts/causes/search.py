@@ -12,7 +12,7 @@ from .memory import Memory
 # matmul, from a floor that small ones seldom reach. A long K makes each measurement dearer.
 _LEAST_WORK, _PRODUCTS_A_VALUE = 20_000_000, 50
 _USUAL_K = 1024
-_BLOCK = 256
+_BLOCK, _LARGE = 256, 2**21
 
 
 class Search:
@@ -59,6 +59,11 @@ class Search:
                 exact = self.product.exact(*block)
                 expected[block] = np.rint(exact) if is_whole else exact
         return expected
+
+    def make_room(self) -> None:
+        """Drop a large `expected`. It is computed again if it is needed again."""
+        if self.open.size > _LARGE:
+            self.__dict__.pop("expected", None)
 
     def rows_with(self, row: int) -> range:
         """The rows around this one that meet the same B."""
