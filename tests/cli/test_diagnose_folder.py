@@ -155,3 +155,16 @@ def test_an_output_of_another_type_than_is_due_is_no_pass(tmp_path, rng):
     folder = sample(tmp_path, a, b, av.cast(c, "bfloat16"), half)
     assert av.diagnose_folder(folder).verdict == "inconclusive"
     assert av.diagnose_folder(folder, out_dtype="bfloat16")
+
+
+def test_a_golden_under_another_name_counts_and_a_missing_one_is_said(tmp_path, rng):
+    a, b, c = operands(rng)
+    assert "no golden" in av.diagnose_folder(sample(tmp_path, a, b, c)).summary
+    np.maximum(c, 0).tofile(tmp_path / "output/cpu_golden_out.bin")
+    assert av.diagnose_folder(tmp_path).verdict == "inconclusive"
+
+
+def test_an_output_that_was_appended_to_is_refused(tmp_path, rng):
+    a, b, c = operands(rng)
+    with pytest.raises(av.AscvizError, match="no whole output"):
+        av.diagnose_folder(sample(tmp_path, a, b, np.stack([c, c]), c))

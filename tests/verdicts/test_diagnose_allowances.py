@@ -8,7 +8,6 @@ import pytest
 
 import ascviz as av
 from ascviz.verdicts.diagnose import diagnose_product
-from yardsticks.correct_outputs import correct_output
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
@@ -219,6 +218,9 @@ def test_the_result_outlives_the_output_buffer(rng):
 
 
 def test_pytorch_and_numpy_pass_for_every_matmul_operator():
+    pytest.importorskip("torch")
+    from yardsticks.correct_outputs import correct_output
+
     for seed in range(60):
         output = correct_output(seed, [])
         assert output.diagnose(actual=output.actual), output.label

@@ -6,18 +6,21 @@ The last add is of two rounded values, so a result that cancels is a multiple of
 import numpy as np
 
 from ...hardware import ulp
-from .sample import Sample
+from .sample import VARIED, Sample
 from .setup import NarrowSum
 
 # The share of outputs that may lack the mark, as the slices are known only roughly.
 _UNMARKED = 0.1
 # Odds that speak for a sum whatever the size of its errors suggested.
 _DECISIVE = np.log(1000)
+# Fewer different outputs than this match some count of adds by chance, so their bits must agree.
+_FEW, _AGREEING = 32, np.log(3)
 
 
 def lacks_marks(sample: Sample, likely: list[NarrowSum], allowed: list[NarrowSum]) -> bool:
     """Whether the last bits speak against atomic adds. Where nothing cancels, they are silent."""
-    if any(_log_odds(sample, way) >= 0 for way in likely if way.atomic):
+    least = _AGREEING if VARIED <= sample.variety(sample.usable) < _FEW else 0
+    if any(_log_odds(sample, way) >= least for way in likely if way.atomic):
         return False
     others = (way for way in allowed if way.atomic and way not in likely)
     return not any(_log_odds(sample, way) > _DECISIVE for way in others)

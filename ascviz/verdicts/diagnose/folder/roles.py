@@ -20,7 +20,7 @@ _NAMES = {
     "b": r"(input_?|mat(rix)?_?)?(x2|b|w|weight)(_?gm)?|input_y",
     "bias": r"(input_)?bias(_?gm)?",
     "output": r"(npu_)?(output|out|actual|result)(_[cyz])?(_?gm)?|(mat(rix)?_?)?[cy](_?gm)?",
-    "golden": r"(golden|expected)(_[cyz]|_output)?",
+    "golden": r"(\w+_)?(golden|expect(ed)?|ref(erence)?)(_([cyz]|out(put)?|data|result|gm))?",
 }
 _USUAL = {"a": "input/x1_gm.bin", "b": "input/x2_gm.bin", "output": "output/output.bin"}
 _PLACES = ".", "input", "inputs", "output", "outputs", "data"

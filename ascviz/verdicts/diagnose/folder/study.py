@@ -76,7 +76,8 @@ def diagnose_folder(
         reading, by_golden = _chosen(files, given)
         output = reading.best_type(files["output"], given.out_dtype)
         golden = reading.best_type(files["golden"], None) if "golden" in files else None
-    if output is None:
+    # No device writes float64, so raw bytes that fit it by their count alone are too many.
+    if output is None or (output[0] < _LEAST_FIT and _is_raw_float64(files["output"], output[1])):
         raise AscvizError(
             f"{files['output'].name} has {files['output'].source.size:,} bytes, which is no whole "
             f"output for {reading}. Check that the kernel's host code writes all of it."
@@ -140,6 +141,10 @@ def _doubt(
     return ""
 
 
+def _is_raw_float64(file: TensorFile, values: Array) -> bool:
+    return file.typed is None and values.dtype == np.float64
+
+
 def _format(dtype: FormatLike | None) -> Format | None:
     return None if dtype is None else get_format(dtype)
 
@@ -197,4 +202,5 @@ def _taken(files: dict[str, TensorFile], reading: Reading, output: Array) -> str
     said = f"Took {files['a'].name} times {files['b'].name} as {reading}"
     if reading.bias is not None:
         said += f", with {files['bias'].name} as {get_format(reading.bias.dtype)}"
-    return f"{said}, and {files['output'].name} as {get_format(output.dtype)}."
+    said += f", and {files['output'].name} as {get_format(output.dtype)}."
+    return said if "golden" in files else f"There is no golden.bin. {said}"
