@@ -11,7 +11,7 @@ from . import display
 
 # The public names are listed in __init__.pyi, and each loads on first use.
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
-# `from ascviz import *` must not hide the user's own torch.
-__all__ = [name for name in __all__ if name != "torch"]
+# `from ascviz import *` must not hide the user's own torch, or `ipywidgets as widgets`.
+__all__ = [name for name in __all__ if name not in ("plots", "torch", "widgets")]
 
 display.register()
