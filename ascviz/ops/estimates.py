@@ -14,7 +14,7 @@ from ..hardware import Array, cast, get_format, to_float64
 from ..schedule import Leaf
 from .operation import Context, Recipe
 from .operator import Operator
-from .rowwise import RowOperation, as_rows, float_kind
+from .rowwise import RowOperation, as_float_rows, float_kind
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,7 +102,7 @@ def rsqrt(x: object) -> Rsqrt:
 
 
 def _as_operand(x: object) -> Array:
-    array = as_rows(x, "x")
+    array = as_float_rows(x, "x")
     if get_format(array.dtype).name == "bfloat16":
         raise AscvizError("This instruction takes no bfloat16. Convert x to float32 with av.cast.")
     return array

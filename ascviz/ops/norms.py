@@ -27,8 +27,8 @@ from .operation import Context, Recipe
 from .operator import Operator
 from .rowwise import (
     RowOperation,
+    as_float_rows,
     as_floats,
-    as_rows,
     check_number,
     check_same_type,
     float_kind,
@@ -114,7 +114,7 @@ def rms_norm(x: object, gamma: object, eps: float = 1e-6) -> RmsNorm:
     gamma has x's type or float32. It comes before the one cast to x's type, so the bits differ
     from those of Hugging Face's Llama, which casts first, as only the 910A does here.
     """
-    array = as_rows(x, "x")
+    array = as_float_rows(x, "x")
     return RmsNorm(array, _as_gains(gamma, "gamma", array), check_number("eps", eps, 0))
 
 
@@ -180,7 +180,7 @@ def add_rms_norm(x1: object, x2: object, gamma: object, eps: float = 1e-6) -> Ad
     12,288 values, it normalises the unrounded z once the rows outnumber the vector cores, so a
     row's bits depend on the batch. `determinism=3` normalises the rounded z in any batch.
     """
-    first, second = as_rows(x1, "x1"), as_rows(x2, "x2")
+    first, second = as_float_rows(x1, "x1"), as_float_rows(x2, "x2")
     check_same_type("x2", second, "x1", first)
     if first.shape != second.shape:
         raise AscvizError(
@@ -239,7 +239,7 @@ def layer_norm(x: object, gamma: object, beta: object, eps: float = 1e-5) -> Lay
     gamma and beta have x's type or float32. Before the 950, the cast to bfloat16 rounds ties away
     from zero.
     """
-    array = as_rows(x, "x")
+    array = as_float_rows(x, "x")
     gains, shifts = _as_gains(gamma, "gamma", array), _as_gains(beta, "beta", array)
     check_same_type("beta", shifts, "gamma", gains)
     return LayerNorm(array, gains, shifts, check_number("eps", eps, 0))

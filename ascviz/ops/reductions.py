@@ -11,7 +11,7 @@ from ..sim.native import compiled
 from ..vector import FLOAT32, ORDERS, REPEAT, Float, RowOrder, each_row, get_order, row_loops
 from .operation import Context, Recipe
 from .operator import Operator
-from .rowwise import RowOperation, as_rows, float_kind, is_a2
+from .rowwise import RowOperation, as_float_rows, float_kind
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +41,7 @@ class ReduceSum(RowOperation):
         return Recipe(text, order.tree(node.name), "element", because)
 
     def _order_name(self, context: Context) -> str:
-        return self.order or ("repeats" if is_a2(context.chip) else "tree")
+        return self.order or ("repeats" if context.chip.is_a2 else "tree")
 
     def _adds(self, context: Context, kind: Float) -> tuple[Float, RowOrder]:
         """The type of each add, and their order. No chip reduces in bfloat16."""
@@ -67,7 +67,7 @@ def reduce_sum(x: object, order: str | None = None) -> ReduceSum:
             "sequential": from left to right.
     """
     return ReduceSum(
-        as_rows(x, "x"), None if order is None else check_choice("order", order, ORDERS)
+        as_float_rows(x, "x"), None if order is None else check_choice("order", order, ORDERS)
     )
 
 
@@ -104,4 +104,4 @@ def softmax(x: object) -> Softmax:
 
     A row that holds NaN or +inf, or only -inf, gives NaN.
     """
-    return Softmax(as_rows(x, "x"))
+    return Softmax(as_float_rows(x, "x"))

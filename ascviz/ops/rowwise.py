@@ -6,7 +6,7 @@ from numbers import Real
 import numpy as np
 
 from ..errors import Argument, AscvizError
-from ..hardware import Array, Chip, as_array, get_format
+from ..hardware import Array, as_array, get_format
 from ..vector import FLOATS, Float
 from .operation import Context, Operation
 
@@ -45,7 +45,7 @@ def as_floats(value: object, name: str) -> Array:
     return array
 
 
-def as_rows(value: object, name: str) -> Array:
+def as_float_rows(value: object, name: str) -> Array:
     """Return such an array with a last axis to work along."""
     array = as_floats(value, name)
     if not array.ndim or not 0 < array.shape[-1] <= MAX_ROW_LENGTH:
@@ -85,8 +85,3 @@ def float_kind(array: Array, context: Context) -> Float:
     if name == "float16" and (overflow or modes[0]) == "saturate":
         return Float(name, saturate=True)
     return FLOATS[array.dtype]
-
-
-def is_a2(chip: Chip) -> bool:
-    """Whether this is an Atlas A2 or A3 chip: a 910B or 910C."""
-    return chip.arch.npu_arch == 2201

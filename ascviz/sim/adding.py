@@ -54,13 +54,16 @@ def add(total: Array, term: Array, adder: Adder) -> Array:
     # float32 has more than twice the bits of the 16-bit formats, so rounding twice is harmless.
     with np.errstate(all="ignore"):
         total += term
+    return total if describe(adder)[0].is_native else round_over(total, adder)
+
+
+def round_over(values: Array, adder: Adder) -> Array:
+    """`rounded` in the adder's `holder`, for values that may be overwritten."""
+    if values.dtype != adder.holder or values.size % combine.CHUNK or not values.flags.carray:
+        return rounded(values, adder, adder.holder)
     mode, limits = describe(adder)
-    if mode.is_native:
-        return total
-    if total.size % combine.CHUNK or not total.flags.c_contiguous:
-        return rounded(total, adder)
-    compiled(combine.round_in_place, mode)(limits, total.reshape(-1))
-    return total
+    compiled(combine.round_in_place, mode)(limits, values.reshape(-1))
+    return values
 
 
 def staggered(terms: Sequence[Array]) -> list[Array]:

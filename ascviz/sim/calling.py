@@ -7,7 +7,7 @@ import numpy as np
 
 from ..hardware import Array
 from .native.compiler import aligned_empty
-from .native.driver import Run, drive
+from .native.driver import DriverArguments, drive
 from .native.routines import routine
 from .operands import Operand
 from .program import Loops
@@ -15,11 +15,11 @@ from .threads import run_compiled
 
 _MOST_KEPT_BYTES = 2**25
 _NO_START = 0, 0
-_LACKING = Run._fields.index("lacking")
+_LACKING = DriverArguments._fields.index("lacking")
 _threads_own = threading.local()
 
 
-class Call:
+class DriverCall:
     """The driver's arguments for some batches of two operands. It keeps their arrays alive.
 
     `start` has whole rows of starting values: one for all rows of C, or one for each.
@@ -36,14 +36,24 @@ class Call:
         for axis, length in enumerate(reversed(shape), 3):
             self._axes += [length, *(_stride(x, -axis) for x in (a.lines, b.lines, start))]
 
-    def run(self, loops: Loops, out: Array, pieces: range, threads: int = 1) -> None:
-        """Sum some of the pieces. Each is summed from its start, so it may be done again."""
+    def run(
+        self,
+        loops: Loops,
+        out: Array,
+        pieces: range,
+        threads: int = 1,
+        corner: tuple[int, int] = (0, 0),
+    ) -> None:
+        """Sum some pieces of the rectangle of `out` that starts at `corner`.
+
+        Each is summed from its start, so it may be done again.
+        """
         (m, n), size = out.shape[-2:], out.itemsize
         _memory, scratch = _scratch(loops.scratch_bytes * threads)
-        # In the order of the driver's `Run`.
+        # In the order of the driver's `DriverArguments`.
         shared = pieces.start, -1, pieces.stop, loops.address, scratch, loops.scratch_bytes
         output = out.ctypes.data, n, size, m * n * size
-        words = *shared, *self._operands, *self._start, *output, *self._axes
+        words = *shared, *corner, *self._operands, *self._start, *output, *self._axes
         while (lacking := run_compiled(_driver(), words, threads)[_LACKING]) >= 0:
             loops.program.compile(lacking)
 

@@ -1,33 +1,25 @@
 """The engine: forms partial sums of the products of two operands, or of two batches of them."""
 
 import math
-from collections.abc import Iterator, Sequence
-from functools import lru_cache
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
 from ..hardware import Array, align, cast, ceil_div, get_format
 from ..progress import track
 from ..schedule import Block, Partial, cut
-from .arithmetic import MAX_GROUP, Adder
-from .calling import Call
+from .arithmetic import Adder
+from .calling import DriverCall
 from .native.compiler import aligned_empty
-from .native.panels import TILE_BYTES, TILE_ROWS
+from .native.panels import TILE_ROWS
 from .native.storing import ENCODABLE
 from .operands import Operand
-from .program import Program, Source, loops_for, program_for
+from .program import OperandStorage, Program, loops_for, program_for
 from .strategy import Strategy, choose_strategy
+from .tasks import HELD_ELEMENTS, cost_of, cut_into_tasks, piece_shape, work_in
 from .threads import thread_count
 
-# Elements of C in one piece. More would spill the accumulators out of the CPU's cache.
-_PIECE_ELEMENTS = 2**20
-# Elements of partial sums that one task may hold, and products between two chances to interrupt.
-_HELD_ELEMENTS = 2**21
-_TASK_PRODUCTS = 2**34
 _MOST_ALLOCATED_TOGETHER = 32
-# Unpacking an operand's element, and adding a partial sum, take as long as this many products.
-_PACKING_PRODUCTS = 8
-_ADDING_PRODUCTS = 4
 # A thread that is watching for compiled jobs joins one at once, so little work is worth it.
 _WORTH_A_THREAD = 2**20
 # A long job returns to Python after about so many products on each thread, or one piece.
@@ -67,11 +59,11 @@ class Engine:
             out[...] = cast(wide, out.dtype, self.adder.saturate)
             return
         (m, n), k, batches = out.shape[-2:], self.a.depth, math.prod(self.batch_shape)
-        products = batches * _products(m, n, k, k)
+        products = batches * work_in(m, n, k, k)
         threads = thread_count(products, _WORTH_A_THREAD)
-        piece = _piece_shape(m, n, k, ceil_div(threads, batches))
+        piece = piece_shape(m, n, k, ceil_div(threads, batches))
         loops = loops_for(self._program(output), (m, n), piece, partial)
-        call = Call(self.a, self.b, self._starts(), self.batch_shape, 0)
+        call = DriverCall(self.a, self.b, self._starts(), self.batch_shape, 0)
         pieces = range(loops.pieces * batches)
         if products < _ROUND_PRODUCTS * threads:
             call.run(loops, out, pieces, threads)
@@ -79,6 +71,21 @@ class Engine:
         step = align(ceil_div(len(pieces) * _ROUND_PRODUCTS * threads, products), threads)
         for some in track(cut(pieces, step), "Simulating"):
             call.run(loops, out, some, threads)
+
+    def filler(self, out: Array) -> Callable[[Partial, Block, range], None] | None:
+        """`fill` for a block of some batches, on the calling thread, if `out`'s type suits."""
+        if out.dtype not in _STORABLE:
+            return None
+        call = DriverCall(self.a, self.b, self._starts(), self.batch_shape, 0)
+        program, k = self._program(_STORABLE[out.dtype]), self.a.depth
+
+        def fill(partial: Partial, block: Block, batches: range) -> None:
+            shape = len(block.rows), len(block.cols)
+            loops = loops_for(program, shape, piece_shape(*shape, k, 1), partial)
+            pieces = range(loops.pieces * batches.start, loops.pieces * batches.stop)
+            call.run(loops, out, pieces, corner=(block.rows.start, block.cols.start))
+
+        return fill
 
     def partials(
         self, rows: range, cols: range, partials: Sequence[Partial], batches: range | None = None
@@ -96,8 +103,11 @@ class Engine:
             start = start[..., top : top + len(rows), cols.start : cols.stop]
         m, n = shape = len(rows), len(cols)
         padded = align(m, TILE_ROWS), align(n, self.strategy.layout.tile_cols)
-        piece = _piece_shape(m, n, a.depth, 1)
-        call, program = Call(a, b, start, self.batch_shape, batches.start), self._program(None)
+        piece = piece_shape(m, n, a.depth, 1)
+        call, program = (
+            DriverCall(a, b, start, self.batch_shape, batches.start),
+            self._program(None),
+        )
         outs = _fresh_arrays(len(partials), (*leading, *padded), self.adder.holder)
         for partial, out in zip(partials, outs, strict=True):
             loops = loops_for(program, shape, piece, partial)
@@ -107,23 +117,11 @@ class Engine:
 
     def cost(self, regions: Sequence[Block], runs: int = 1) -> int:
         """The work in these regions of one batch, counted in products."""
-        k = self.a.depth
-        return sum(
-            _products(len(r.rows), len(r.cols), k, self._element_cost(r, runs)) for r in regions
-        )
+        return cost_of(regions, self.a.depth, runs)
 
     def tasks(self, regions: Sequence[Block], runs: int = 1) -> list[Block]:
         """The regions in pieces that fit the cache and share out evenly among the threads."""
-        each, tasks = ceil_div(thread_count(self.cost(regions, runs)), len(regions)), []
-        for region in regions:
-            shape, most = (len(region.rows), len(region.cols)), _HELD_ELEMENTS // region.sum.held
-            height, width = _piece_shape(*shape, self._element_cost(region, runs), each, most)
-            for rows in cut(region.rows, height):
-                tasks += [Block(rows, cols, region.sum) for cols in cut(region.cols, width)]
-        return tasks
-
-    def _element_cost(self, region: Block, runs: int) -> int:
-        return self.a.depth + runs * region.sum.held * _ADDING_PRODUCTS
+        return cut_into_tasks(regions, self.a.depth, thread_count(self.cost(regions, runs)), runs)
 
     def _program(self, output: str | None) -> Program:
         return program_for(self.strategy, self.adder, _source(self.a), _source(self.b), output)
@@ -140,34 +138,12 @@ class Engine:
 
 def _fresh_arrays(count: int, shape: tuple[int, ...], dtype: type[np.generic]) -> Iterator[Array]:
     """Several come from each allocation: the system maps the pages of large ones far faster."""
-    together = min(max(_HELD_ELEMENTS // math.prod(shape), 1), _MOST_ALLOCATED_TOGETHER)
+    together = min(max(HELD_ELEMENTS // math.prod(shape), 1), _MOST_ALLOCATED_TOGETHER)
     for some in cut(range(count), together):
         yield from aligned_empty((len(some), *shape), dtype)
 
 
-def _products(m: int, n: int, k: int, element_cost: int) -> int:
-    return m * n * element_cost + (m + n) * k * _PACKING_PRODUCTS
-
-
-@lru_cache(maxsize=64)
-def _piece_shape(
-    m: int, n: int, element_cost: int, multiple: int, most: int = _PIECE_ELEMENTS
-) -> tuple[int, int]:
-    """The rows and columns of pieces of C, if their number is to be a `multiple`."""
-    limit = max(min(most, _PIECE_ELEMENTS, _TASK_PRODUCTS // element_cost), 1024)
-    # A thin piece still holds a whole register tile, and a block of K for each of its rows.
-    area = max(m, TILE_ROWS) * max(n, MAX_GROUP if m > n else 1)
-    count = align(ceil_div(area, limit), multiple)
-    if count == 1:
-        return m, n
-    # The squarer a piece, the less it unpacks for each product.
-    grids = [(down, ceil_div(count, down)) for down in range(1, count + 1)]
-    even = [(down, across) for down, across in grids if down * across % multiple == 0]
-    down, across = min(even, key=lambda grid: grid[0] * n + grid[1] * m)
-    return align(ceil_div(m, down), TILE_ROWS), align(ceil_div(n, across), TILE_BYTES // 4)
-
-
-def _source(operand: Operand) -> Source:
+def _source(operand: Operand) -> OperandStorage:
     format, lines = operand.format, operand.lines
     k_is_inner = lines.strides[-1] == lines.itemsize
-    return Source(format.name, format.min_exponent, operand.encoding, k_is_inner)
+    return OperandStorage(format.name, format.min_exponent, operand.encoding, k_is_inner)

@@ -3,20 +3,22 @@
 from collections.abc import Callable, Iterator, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from itertools import product
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from ..hardware import Array, Matrix, as_array, format_of, to_float64
 from ..schedule import Block, Key, Partial, Sum, choose_seed, cut
-from .adding import stored
+from .adding import Window, stored
 from .engine import Engine
 from .inputs import check_bias, check_operands
 from .kernel import Launch, check_kernel
 from .operands import Operand
 from .summation import Summation, SumTypes
-from .threads import run_all
+from .tasks import cost_of, cut_into_tasks
+from .threads import run_all, thread_count
 
 R = TypeVar("R")
 
@@ -97,21 +99,52 @@ def fill(out: Array, engine: Engine, launch: Launch, key: Key | None) -> None:
         engine.fill(out, whole)
         return
     matrices, first = out.reshape(-1, launch.m, launch.n), key or Key(choose_seed(None))
+    cost, held = _needs(launch)
+    blocks = _tiled_blocks(launch, thread_count(cost))
+    fill_block = engine.filler(out) if any(each.is_plain for each in blocks) else None
 
-    def work(task: tuple[range, Block]) -> None:
-        batches, block = task
+    def work(task: tuple[range, _TiledBlock]) -> None:
+        batches, (block, tiles, is_plain) = task
+        if is_plain and fill_block:
+            fill_block(block.sum.partials[0], block, batches)
+            return
         leaves = engine.partials(block.rows, block.cols, block.sum.partials, batches)
         summation = Summation(block.sum, leaves, launch.sum_types(block.cols), is_batch=True)
         seeds = first.batch_seeds(batches) if block.sum.has_atomics else None
-        tiles = [(part.window(block), corner) for part, corner in launch.parts(block)]
         for batch, values in zip(batches, summation.tiled(seeds, tiles), strict=True):
             stored(values, launch.out_dtype, matrices[batch][block.window()])
 
-    held = max(region.sum.held for region in launch.regions) * launch.m * launch.n
     groups = cut(range(len(matrices)), max(1, _GROUP_ELEMENTS // held))
-    tasks = list(product(groups, engine.tasks(launch.regions)))
-    for _ in run_all(work, tasks, len(matrices) * engine.cost(launch.regions), "Simulating"):
+    for _ in run_all(work, list(product(groups, blocks)), len(matrices) * cost, "Simulating"):
         pass
+
+
+class _TiledBlock(NamedTuple):
+    """A task's block, its tiles' windows and corners, and whether it is only a rounded partial."""
+
+    block: Block
+    tiles: list[tuple[Window, tuple[int, int]]]
+    is_plain: bool
+
+
+# A model repeats a few launches, and with one row, planning takes as long as multiplying.
+@lru_cache(maxsize=64)
+def _needs(launch: Launch) -> tuple[int, int]:
+    """The cost of one matrix, and the elements that its partial sums hold."""
+    held = max(region.sum.held for region in launch.regions)
+    return cost_of(launch.regions, launch.k), held * launch.m * launch.n
+
+
+@lru_cache(maxsize=64)
+def _tiled_blocks(launch: Launch, threads: int) -> list[_TiledBlock]:
+    return [
+        _TiledBlock(
+            block,
+            [(part.window(block), corner) for part, corner in launch.parts(block)],
+            isinstance(block.sum, Partial) and launch.sum_types(block.cols).write is None,
+        )
+        for block in cut_into_tasks(launch.regions, launch.k, threads)
+    ]
 
 
 def engine_for(a: Matrix, b: Matrix, launch: Launch, start: Array | None) -> Engine:

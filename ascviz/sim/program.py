@@ -12,7 +12,7 @@ from ..schedule import Partial, run_indices
 from .arithmetic import MAX_GROUP, Adder
 from .native import packing, storing, streaming
 from .native.compiler import DOUBLES
-from .native.driver import Plan, Slot
+from .native.driver import DriverPlan, Slot
 from .native.panels import TILE_ROWS
 from .native.rounding import describe
 from .native.routines import address_of, routine
@@ -28,7 +28,7 @@ _HELD_BYTES = 2**20
 _MOST_KEPT_STEPS = 2**14
 
 
-class Source(NamedTuple):
+class OperandStorage(NamedTuple):
     """How an operand is stored."""
 
     format: str
@@ -44,7 +44,12 @@ class Program:
     """
 
     def __init__(
-        self, strategy: Strategy, adder: Adder, a: Source, b: Source, output: str | None
+        self,
+        strategy: Strategy,
+        adder: Adder,
+        a: OperandStorage,
+        b: OperandStorage,
+        output: str | None,
     ) -> None:
         self.strategy, self.adder, self.a, self.b = strategy, adder, a, b
         mode, self.limits = describe(adder)
@@ -56,16 +61,17 @@ class Program:
             out_mode = out_mode if FORMATS[output].bits == 16 else None
         self.can_stream = (
             strategy is EXACT
-            and adder.group == streaming.GROUP
+            and adder.group in streaming.GROUPS
             and b.format in packing.DECODABLE - {"int8"}
             and not adder.flush_inputs
         )
+        stream = streaming.stream, mode, adder.group, b.format, b.k_is_inner
         self._variants: list[tuple[Any, ...]] = [
             (storing.begin, holder),
             (storing.finish, holder, output, out_mode),
             (packing.pack, a.encoding, a.k_is_inner, True, layout),
             (packing.pack, b.encoding, b.k_is_inner, False, layout),
-            *((streaming.stream, mode, b.format, b.k_is_inner, h) for h in streaming.HEIGHTS),
+            *((*stream, height) for height in streaming.HEIGHTS),
             *((each_tile, method, mode, layout, holder) for method in strategy.methods),
         ]
         assert len(self._variants) == Slot.METHODS + len(strategy.methods)
@@ -119,7 +125,7 @@ class Loops:
         ends = accumulate(align(size, 64) for size in sizes)
         b_block, b_notes, pending, unsettled, sums, self.scratch_bytes = ends
 
-        plan = Plan(
+        plan = DriverPlan(
             routines=address_of(program.routines),
             methods=len(program.strategy.methods),
             limits=program.limits.ctypes.data,

@@ -7,7 +7,7 @@ import numpy as np
 from ..hardware import Array
 from .arithmetic import Adder
 from .native import aligned, exact, single
-from .native.panels import Layout
+from .native.panels import PanelLayout
 from .native.rounding import describe
 from .native.tiles import Method
 from .operands import Operand
@@ -17,12 +17,14 @@ class Strategy(NamedTuple):
     """The methods to try on each tile, in order, and the blocks that they read."""
 
     methods: tuple[Method, ...]
-    layout: Layout
+    layout: PanelLayout
 
 
 _ZERO = np.zeros(1)
 _ANY_RANGE = exact.bracketed, exact.compensated, exact.one_by_one
-EXACT = Strategy((exact.one_double, exact.two_doubles, *_ANY_RANGE), Layout("float64", "ranges"))
+EXACT = Strategy(
+    (exact.one_double, exact.two_doubles, *_ANY_RANGE), PanelLayout("float64", "ranges")
+)
 _BRACKETED = Strategy((exact.loosely_bracketed, *_ANY_RANGE), EXACT.layout)
 
 
@@ -31,11 +33,11 @@ def choose_strategy(a: Operand, b: Operand, start: Array | None, adder: Adder) -
     if adder.accumulator.is_integer:
         largest = [max(-x.format.min, x.format.max) for x in (a, b)]
         if sizes.max() + a.depth * largest[0] * largest[1] <= adder.accumulator.max:
-            return Strategy((single.small_integers,), Layout("float32"))
+            return Strategy((single.small_integers,), PanelLayout("float32"))
     elif adder.align_bits is not None:
         return _aligned_strategy(a, b, sizes, adder, adder.align_bits)
     elif adder.group == 1 and describe(adder)[0].is_native and not a.format.element:
-        return Strategy((single.fused_float32,), Layout("float32"))
+        return Strategy((single.fused_float32,), PanelLayout("float32"))
     # Products of 48 bits hardly ever tie, and bracketing fails only near a tie.
     return _BRACKETED if a.has_long_fractions() and b.has_long_fractions() else EXACT
 
@@ -59,5 +61,5 @@ def _aligned_strategy(a: Operand, b: Operand, starts: Array, adder: Adder, bits:
         and np.all((starts == 0) | ((starts > least**2) & (starts < 2.0**80)))
         and all(x.is_within(least, 2.0**27) for x in (a, b))
     ):
-        return Strategy((method,), Layout("float32", "exponents"))
-    return Strategy((aligned.any_values,), Layout("float64", "exponents"))
+        return Strategy((method,), PanelLayout("float32", "exponents"))
+    return Strategy((aligned.any_values,), PanelLayout("float64", "exponents"))

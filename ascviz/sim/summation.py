@@ -20,7 +20,7 @@ from ..schedule import (
     arrival_orders,
     choose_seed,
 )
-from .adding import Window, add, added_in_orders, rounded, staggered, stored
+from .adding import Window, add, added_in_orders, round_over, rounded, staggered, stored
 from .arithmetic import Adder
 
 # Hears of each rounding: its kind, the term concerned, the old value, any addend, the new value.
@@ -172,13 +172,13 @@ class Summation:
 
     def _rounding(self, own: Format, format: Format) -> Callable[[Array], Array]:
         adder = self._adder(format)
-        return lambda values: values if own == format else rounded(values, adder, adder.holder)
+        return lambda values: values if own == format else round_over(values, adder)
 
     def _then(
         self, value: Array | _Waiting, total: Sum, convert: Callable[[Array], Array]
     ) -> Array | _Waiting:
         def step(old: Array) -> Array:
-            new = convert(old)
+            new = convert(old.copy() if self._watch else old)
             if self._watch:
                 self._watch("convert", total, old, None, new)
             return new

@@ -76,7 +76,7 @@ def run_compiled(routine: int, arguments: Sequence[int], threads: int) -> Sequen
     finally:
         if leads:
             _crew.leader.release()
-    return job[len(team.Job._fields) :]
+    return job[len(team.LeadArguments._fields) :]
 
 
 def _shared(work: Callable[[T], R], tasks: Sequence[T], threads: int) -> Iterator[R]:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import ml_dtypes
 import numpy as np
 
-from ..sim.native import F16, F32, HAS_HALF, I16, I32, Value
+from ..sim.native import F16, F32, HAS_HALF, I16, I32, Value, bfloat16_carried, nearest_bfloat16
 
 _HALF_MAX = 65504.0
 _HALF_NAN, _HALF_INF = 0x7E00, 0x7C00
@@ -37,18 +37,13 @@ class Float(NamedTuple):
         """Round for storing. Every NaN becomes the same, since hosts differ in their NaNs."""
         value = value.like(float("nan")).where(value.equals(value), value)
         if self.name == "bfloat16":
-            return (self._carried(value) >> 16).to(I16)
+            return (bfloat16_carried(value, self.ties_away) >> 16).to(I16)
         return self._half(value) if self.name == "float16" else value
 
     def round(self, value: Value) -> Value:
         if self.name == "bfloat16":
-            return value.where(value.equals(value), (self._carried(value) & -0x10000).view(F32))
+            return nearest_bfloat16(value, self.ties_away)
         return self.decode(self._half(value)) if self.name == "float16" else value
-
-    def _carried(self, value: Value) -> Value:
-        """The bits, with bfloat16's rounding carried into the upper half."""
-        bits = value.bits
-        return bits + 0x8000 if self.ties_away else bits + 0x7FFF + ((bits >> 16) & 1)
 
     def _half(self, value: Value) -> Value:
         if self.saturate:

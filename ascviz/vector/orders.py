@@ -26,7 +26,7 @@ class StepKind(IntEnum):
     CHAIN = 2  # Every width-th term is added, in sequence.
 
 
-class Step(NamedTuple):
+class OrderStep(NamedTuple):
     kind: StepKind
     start: int
     terms: int
@@ -39,12 +39,12 @@ class RowOrder:
 
     length: int
     repeat: int
-    steps: tuple[Step, ...]
+    steps: tuple[OrderStep, ...]
 
     @cached_property
     def table(self) -> Array:
         """The steps as the compiled loops read them."""
-        return np.array(self.steps, np.int64).reshape(-1, len(Step._fields))
+        return np.array(self.steps, np.int64).reshape(-1, len(OrderStep._fields))
 
     def tree(self, dtype: str = "float32", first: int = 0) -> Sum:
         """The tree of adds that round to `dtype`, with the terms numbered from `first`."""
@@ -74,11 +74,11 @@ class _Builder:
 
     def __init__(self, chunk: range, repeat: int) -> None:
         self.start, self.left, self.repeat = chunk.start, len(chunk), repeat
-        self.steps: list[Step] = []
+        self.steps: list[OrderStep] = []
 
     def _step(self, kind: StepKind, width: int, left: int) -> "_Builder":
         if left < self.left:
-            self.steps.append(Step(kind, self.start, self.left, width))
+            self.steps.append(OrderStep(kind, self.start, self.left, width))
             self.left = left
         return self
 
@@ -132,5 +132,5 @@ def get_order(name: str, length: int, chunk: int | None = None, repeat: int = RE
     chunks = cut(range(length), chunk or length)
     steps = [step for each in chunks for step in ORDERS[name].build(_Builder(each, repeat)).steps]
     if chunk and chunk < length:
-        steps.append(Step(StepKind.CHAIN, 0, length, chunk))
+        steps.append(OrderStep(StepKind.CHAIN, 0, length, chunk))
     return RowOrder(length, repeat, tuple(steps))

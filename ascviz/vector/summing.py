@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass, replace
 
-from ..sim.native import F32, I64, Tensor, Value, Variable, either, loop, when
+from ..sim.native import F32, I64, Tensor, Value, Variable, loop, when
 from .floats import FLOAT32, Float
 from .orders import REPEAT, StepKind
-from .spans import Span, lanes_below, spans
+from .spans import Span, lanes_below
 
 # Floats that a row of scratch needs beyond its length: steps read whole repeats, from a cache line.
 SCRATCH_MARGIN = 1024
@@ -63,12 +63,12 @@ class RowSum:
                 level = self.node.round(even + odd)
             terms.store(level, span.col // self.repeat)
 
-        with either(count > self.repeat) as (several, one):
-            with several:
-                for span in spans(count, _TREES_AT_ONCE * self.repeat):
-                    add_up(span)
-            with one:
-                add_up(Span(count.like(0), self.repeat, lanes_below(count, self.repeat)))
+        together = _TREES_AT_ONCE * self.repeat
+        whole = count & -together
+        with loop(whole, step=together) as col:
+            add_up(Span(col, together))
+        with loop(count, start=whole, step=self.repeat) as col:
+            add_up(Span(col, self.repeat, lanes_below(count - col, self.repeat)))
 
     def _chain(self, terms: Tensor, count: Value, width: Value) -> None:
         total = Variable(terms.load(0))

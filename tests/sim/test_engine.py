@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import ascviz as av
+from ascviz.sim.adding import rounded, stored
 from ascviz.sim.arithmetic import Adder
 from ascviz.sim.engine import Engine
 from ascviz.sim.operands import Operand
@@ -20,7 +21,13 @@ def engine_of(a, b, start=None, adder=CUBE):
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize(
     ("chip", "dtype", "heights"),
-    [("910B", "bf16", [1, 2, 3, 13]), ("910B", "fp16", [1, 8]), ("X90", "fp16", [1])],
+    [
+        ("910B", "bf16", [1, 2, 3, 13]),
+        ("910B", "fp16", [1, 8]),
+        ("X90", "fp16", [1]),
+        ("950", "e4m3", [1]),
+        ("950", "e5m2", [3]),
+    ],
 )
 def test_a_few_rows_have_the_bits_that_they_have_among_many(rng, chip, dtype, heights, layout):
     kernel = av.Kernel(chip)
@@ -31,6 +38,26 @@ def test_a_few_rows_have_the_bits_that_they_have_among_many(rng, chip, dtype, he
             many = av.matmul(a, b, kernel)
             for m in heights:
                 assert_same_bits(av.matmul(a[:m], b, kernel), many[:m])
+
+
+@pytest.mark.parametrize("rows", [1, 30])
+@pytest.mark.parametrize("dtype", ["e4m3", "e5m2"])
+def test_every_fp8_code_keeps_its_value(dtype, rows):
+    codes = np.zeros((32, 256), np.uint8)
+    codes[20] = np.arange(256)
+    b = codes.view(av.get_format(dtype).dtype)
+    c = av.matmul(av.cast(np.ones((rows, 32)), dtype), b, av.Kernel("950"))
+    np.testing.assert_array_equal(c[-1], av.to_float64(b[20]))
+
+
+@pytest.mark.parametrize("saturate", [False, True])
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_float32_rounds_to_16_bits_as_float64_does(dtype, saturate):
+    near_ties = [0, 1, 0xFFF, 0x1000, 0x1001, 0x3000, 0x4000, 0x7FFF, 0x8000, 0x8001, 0xFFFF]
+    bits = np.arange(2**16, dtype=np.uint32)[:, None] << 16 | np.array(near_ties, np.uint32)
+    values, adder = bits.view(np.float32), Adder(av.get_format(dtype), saturate=saturate)
+    expected = rounded(av.to_float64(values), adder, np.float32)
+    assert_same_bits(stored(rounded(values, adder), av.get_format("float32")), expected)
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)

@@ -1,7 +1,7 @@
 """The Numba kernels. Most are generated as LLVM vector code, for the host's vector width."""
 
 from .compiler import DOUBLES, HAS_HALF, VECTOR_BYTES, compiled, jit
-from .rounding import to_odd, two_sum
+from .rounding import bfloat16_carried, nearest_bfloat16, to_odd, two_sum
 from .vectors import (
     F16,
     F32,
@@ -33,11 +33,13 @@ __all__ = [
     "Tensor",
     "Value",
     "Variable",
+    "bfloat16_carried",
     "bit_width",
     "compiled",
     "either",
     "jit",
     "loop",
+    "nearest_bfloat16",
     "to_odd",
     "two_sum",
     "when",

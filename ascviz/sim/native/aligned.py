@@ -9,8 +9,8 @@ from collections.abc import Iterator
 
 from ..arithmetic import MAX_ALIGN_BITS
 from .panels import TILE_VECTORS
-from .rounding import Rounding, inverse_power
-from .tiles import Tile
+from .rounding import RoundingCode, inverse_power
+from .tiles import RegisterTile
 from .vectors import F32, F64, I32, Value, Variable
 
 
@@ -31,7 +31,7 @@ class _Sum:
     def whole(self) -> Value:
         return self.terms.get()
 
-    def rounded(self, rounding: Rounding) -> Value:
+    def rounded(self, rounding: RoundingCode) -> Value:
         """The accumulator's next value."""
         return rounding.whole_to_float32(self.whole()) * inverse_power(self.scale)
 
@@ -43,7 +43,7 @@ class _DoubleSum(_Sum):
     strip_rows = 2
     floor = -900
 
-    def rounded(self, rounding: Rounding) -> Value:
+    def rounded(self, rounding: RoundingCode) -> Value:
         return rounding(self.whole() * inverse_power(self.scale)) + 0
 
     def _truncated(self, scaled: Value) -> Value:
@@ -99,7 +99,7 @@ class _SplitSum(_Sum):
     def whole(self) -> Value:
         return self.terms.get().to(F64) + (self.high.get() - self.offset).to(F64)
 
-    def rounded(self, rounding: Rounding) -> Value:
+    def rounded(self, rounding: RoundingCode) -> Value:
         if rounding.mode.direction != "nearest_even":
             return super().rounded(rounding)
         # Only the last of these adds can round.
@@ -107,32 +107,32 @@ class _SplitSum(_Sum):
         return (self.high.get() - self.offset + carry + rest) * inverse_power(self.scale)
 
 
-def any_values(tile: Tile) -> None:
+def any_values(tile: RegisterTile) -> None:
     """In float64 throughout."""
     _add_aligned(tile, _DoubleSum)
 
 
-def in_int32(tile: Tile) -> None:
+def in_int32(tile: RegisterTile) -> None:
     """Where the whole sum fits an int32."""
     _add_aligned(tile, _Sum)
 
 
-def products_in_int32(tile: Tile) -> None:
+def products_in_int32(tile: RegisterTile) -> None:
     """Where only the products' sum fits: the accumulator joins them in float64."""
     _add_aligned(tile, _ProductSum)
 
 
-def terms_in_int32(tile: Tile) -> None:
+def terms_in_int32(tile: RegisterTile) -> None:
     """Where only each term fits: a rough sum counts the wraps."""
     _add_aligned(tile, _WrappingSum)
 
 
-def split_terms(tile: Tile) -> None:
+def split_terms(tile: RegisterTile) -> None:
     """Where no term fits: a float32 sum takes their high bits, and an int32 the rest."""
     _add_aligned(tile, _SplitSum)
 
 
-def _add_aligned(tile: Tile, kind: type[_Sum]) -> None:
+def _add_aligned(tile: RegisterTile, kind: type[_Sum]) -> None:
     element, rounding = tile.a.element, tile.round
     narrow = element == F32
     fraction_bits, bias = (23, 127) if narrow else (52, 1023)
@@ -165,7 +165,7 @@ def _add_aligned(tile: Tile, kind: type[_Sum]) -> None:
         strip.store([total.get() for total in totals])
 
 
-def _top_exponents(tile: Tile, first: Value, floor: int, bias: int) -> Iterator[Value]:
+def _top_exponents(tile: RegisterTile, first: Value, floor: int, bias: int) -> Iterator[Value]:
     """For each accumulator, `bias` plus the largest of `floor` and its products' exponents."""
     width = TILE_VECTORS * tile.lanes
     lowest = first.like(floor).to(tile.b_notes.element).spread(width)

@@ -29,7 +29,7 @@ class Slot(IntEnum):
     METHODS = STREAMS + len(HEIGHTS)
 
 
-class Plan(NamedTuple):
+class DriverPlan(NamedTuple):
     """What the types, the shape and the partial sum decide. Its fields are ints or Values."""
 
     routines: Any
@@ -63,7 +63,7 @@ class Plan(NamedTuple):
     sums: Any
 
 
-class Run(NamedTuple):
+class DriverArguments(NamedTuple):
     """The driver's arguments. Each batch axis follows, last first: its size and three strides."""
 
     next_piece: Any  # which threads claim in turn
@@ -72,6 +72,8 @@ class Run(NamedTuple):
     plan: Any
     scratch: Any
     scratch_step: Any  # from one thread's to the next
+    top: Any  # where the plan's m x n rectangle starts in C
+    left: Any
     first_batch: Any
     axes: Any
     # Each array's address, its pitch in elements, and the bytes between lines or batches.
@@ -94,20 +96,20 @@ class Run(NamedTuple):
 def drive(words: Value) -> None:
     """Claim pieces and sum them, as one thread of a team."""
     seat = read(Seat, words)
-    run, shared = read(Run, seat.arguments), Tensor.at(seat.arguments, I64)
+    run, shared = read(DriverArguments, seat.arguments), Tensor.at(seat.arguments, I64)
     run = run._replace(scratch=run.scratch + seat.number * run.scratch_step)
-    plan, axes = read(Plan, run.plan), Tensor.at(seat.arguments + 8 * len(run), I64, 4)
+    plan, axes = read(DriverPlan, run.plan), Tensor.at(seat.arguments + 8 * len(run), I64, 4)
     with repeat(words.builder) as proceed_if:
 
         def routine_at(slot: Value) -> Value:
             address = Tensor.at(plan.routines, I64).load(slot)
             with when(address.equals(0)):
-                shared.atomic("xchg", slot, Run._fields.index("lacking"))
-                shared.atomic("xchg", run.stop_piece, Run._fields.index("next_piece"))
+                shared.atomic("xchg", slot, DriverArguments._fields.index("lacking"))
+                shared.atomic("xchg", run.stop_piece, DriverArguments._fields.index("next_piece"))
             proceed_if(~address.equals(0))
             return address
 
-        index = shared.atomic("add", 1, Run._fields.index("next_piece"))
+        index = shared.atomic("add", 1, DriverArguments._fields.index("next_piece"))
         proceed_if(index < run.stop_piece)
         _Piece(run, plan, axes, index, routine_at).sum()
 
@@ -116,7 +118,12 @@ class _Piece:
     """A rectangle of one batch's C."""
 
     def __init__(
-        self, run: Run, plan: Plan, axes: Tensor, index: Value, routine_at: Callable[[Value], Value]
+        self,
+        run: DriverArguments,
+        plan: DriverPlan,
+        axes: Tensor,
+        index: Value,
+        routine_at: Callable[[Value], Value],
     ) -> None:
         self.run, self.plan, self._routine_at = run, plan, routine_at
         across = plan.n.ceil_div(plan.piece_cols)
@@ -126,6 +133,7 @@ class _Piece:
         self.rows = (plan.m - top).at_most(plan.piece_rows)
         self.cols = (plan.n - left).at_most(plan.piece_cols)
         self.tiles = self.rows.ceil_div(TILE_ROWS)
+        top, left = run.top + top, run.left + left
 
         a, b, start = _batch_offsets(axes, run.axes, run.first_batch + batch)
         self.a, self.b = run.a + a + top * run.a_stride, run.b + b + left * run.b_stride

@@ -11,12 +11,12 @@ from functools import reduce
 from ..arithmetic import MAX_GROUP
 from .compiler import DOUBLES, VECTOR_BYTES
 from .panels import TILE_ROWS, TILE_VECTORS, extremes
-from .rounding import Rounding, to_odd, two_sum
-from .tiles import Tile
+from .rounding import RoundingCode, to_odd, two_sum
+from .tiles import RegisterTile
 from .vectors import F64, I8, Tensor, Value, Variable, bit_width, either, loop, when
 
 
-def one_double(tile: Tile) -> Value:
+def one_double(tile: RegisterTile) -> Value:
     """Plain float64 sums: exact while every bit of every term lies within 53 places."""
     peak, quantum = _span(tile)
     provable = peak < quantum * 2.0**53
@@ -25,7 +25,7 @@ def one_double(tile: Tile) -> Value:
     return provable
 
 
-def _add_plainly(tile: Tile, peak: Value) -> None:
+def _add_plainly(tile: RegisterTile, peak: Value) -> None:
     totals = [Variable(value) for value in tile.load()]
     with tile.groups() as first:
         _add_group(tile, first, totals)
@@ -33,13 +33,13 @@ def _add_plainly(tile: Tile, peak: Value) -> None:
     tile.store([total.get() for total in totals])
 
 
-def _add_group(tile: Tile, first: Value, totals: list[Variable]) -> None:
+def _add_group(tile: RegisterTile, first: Value, totals: list[Variable]) -> None:
     with tile.steps(first) as k:
         for total, (x, y) in zip(totals, tile.factors(k), strict=True):
             total.set(x.call("fmuladd", y, total.get()))
 
 
-def _round_all(rounding: Rounding, totals: list[Variable], peak: Value) -> None:
+def _round_all(rounding: RoundingCode, totals: list[Variable], peak: Value) -> None:
     def apply(way: Callable[[Value], Value]) -> None:
         for total in totals:
             total.set(way(total.get()))
@@ -54,7 +54,7 @@ def _round_all(rounding: Rounding, totals: list[Variable], peak: Value) -> None:
             apply(rounding)
 
 
-def two_doubles(tile: Tile) -> Value:
+def two_doubles(tile: RegisterTile) -> Value:
     """A high and a low float64 for each sum: exact within about 100 places.
 
     The high part rides on an offset above every term, so that what each add loses is exact and
@@ -72,7 +72,7 @@ def two_doubles(tile: Tile) -> Value:
     return provable
 
 
-def _add_with_offset(tile: Tile, offset: Value) -> None:
+def _add_with_offset(tile: RegisterTile, offset: Value) -> None:
     highs = [Variable(value) for value in tile.load()]
     lows = [Variable(high.get()) for high in highs]
     with tile.groups() as first:
@@ -93,7 +93,7 @@ def _add_with_offset(tile: Tile, offset: Value) -> None:
     tile.store([high.get() for high in highs])
 
 
-def loosely_bracketed(tile: Tile) -> Value:
+def loosely_bracketed(tile: RegisterTile) -> Value:
     """Inexact float64 sums with an error bound: right if both ends always round alike.
 
     The bound comes from the tile's largest factors, so it costs nothing for each product.
@@ -125,7 +125,7 @@ def loosely_bracketed(tile: Tile) -> Value:
     return _none(doubts)
 
 
-def bracketed(tile: Tile) -> Value:
+def bracketed(tile: RegisterTile) -> Value:
     """The same with each sum's own bound, which suits values of any range, inf and NaN."""
     slack = (tile.round.group + 2).to(F64) * 2.0**-52
     doubts = Variable(slack.spread(DOUBLES) < 0)
@@ -149,11 +149,13 @@ def bracketed(tile: Tile) -> Value:
 
 
 @contextmanager
-def _drafting(tile: Tile, doubts: Variable) -> Iterator[Callable[[Tile, list[Variable]], None]]:
+def _drafting(
+    tile: RegisterTile, doubts: Variable
+) -> Iterator[Callable[[RegisterTile, list[Variable]], None]]:
     """Gives a function that keeps a strip's sums, to be stored if no doubt is left at the end."""
     drafts = Tensor.scratch(tile.top, F64, TILE_ROWS, TILE_VECTORS * DOUBLES)
 
-    def keep(strip: Tile, totals: list[Variable]) -> None:
+    def keep(strip: RegisterTile, totals: list[Variable]) -> None:
         for index, total in enumerate(totals):
             drafts.store(total.get(), strip.top - tile.top, index * DOUBLES)
 
@@ -167,7 +169,7 @@ def _none(doubts: Variable) -> Value:
     return doubts.get().reduce("or").equals(0)
 
 
-def compensated(tile: Tile) -> Value:
+def compensated(tile: RegisterTile) -> Value:
     """Float64 sums that also sum what each add loses, and bracket only that.
 
     Even a tie that a tiny term breaks comes out right. An element whose losses cancel to leave
@@ -209,7 +211,7 @@ def compensated(tile: Tile) -> Value:
     return settled.get()
 
 
-def one_by_one(tile: Tile) -> None:
+def one_by_one(tile: RegisterTile) -> None:
     """Exact for any values: each marked element's sum grows as a list of floats (Shewchuk)."""
     zero, width = tile.top.like(0), tile.b.shape[2]
     parts = Tensor.scratch(zero, F64, MAX_GROUP + 2)
@@ -253,7 +255,7 @@ def _collapse(parts: Tensor, count: Value) -> Value:
     return to_odd(total.get(), lost.get())
 
 
-def _span(tile: Tile) -> tuple[Value, Value]:
+def _span(tile: RegisterTile) -> tuple[Value, Value]:
     """A bound on every running sum in this block of K, and a number that divides every term."""
     zero = tile.round.epsilon.like(0).spread(DOUBLES)
     growth, quanta = Variable(zero), Variable(zero + float("inf"))
@@ -274,7 +276,7 @@ def _span(tile: Tile) -> tuple[Value, Value]:
 
 
 def span_of_sums(
-    rounding: Rounding, starts: list[Value], growth: Value, quantum: Value
+    rounding: RoundingCode, starts: list[Value], growth: Value, quantum: Value
 ) -> tuple[Value, Value]:
     """The same two numbers, from the starting values and those of the products."""
     peaks, quanta = extremes(starts)

@@ -7,7 +7,7 @@ and B's are as wide as a register tile.
 from typing import NamedTuple
 
 from .compiler import DOUBLES, HAS_HALF
-from .panels import TILE_ROWS, Layout, measure_columns, measure_exponents, measure_rows
+from .panels import TILE_ROWS, PanelLayout, measure_columns, measure_exponents, measure_rows
 from .routines import read
 from .vectors import F16, F32, F64, I8, I16, I32, I64, Tensor, Value, either, joined, loop, when
 
@@ -18,10 +18,12 @@ _STORED = {
     "float16": I16,
     "bfloat16": I16,
     "int8": I8,
+    "float8_e4m3fn": I8,
+    "float8_e5m2": I8,
     "table8": I8,
     "table16": I16,
 }
-DECODABLE = {"bfloat16", "int8", *(["float16"] if HAS_HALF else [])}
+DECODABLE = {"bfloat16", "int8", *(["float16", "float8_e4m3fn", "float8_e5m2"] if HAS_HALF else [])}
 
 
 class Packing(NamedTuple):
@@ -41,7 +43,7 @@ class Packing(NamedTuple):
     notes: Value
 
 
-def pack(encoding: str, k_is_inner: bool, is_a: bool, layout: Layout, words: Value) -> None:
+def pack(encoding: str, k_is_inner: bool, is_a: bool, layout: PanelLayout, words: Value) -> None:
     """Fill a block and its notes. Lines past the end repeat the last one."""
     at = read(Packing, words)
     width, tile_lines = (1, TILE_ROWS) if is_a else (layout.tile_cols,) * 2
@@ -123,6 +125,14 @@ def decoded(codes: Value, encoding: str, table: Tensor | None = None) -> Value:
         return joined([table.load(indices.lane(c)) for c in range(codes.lanes)])
     if encoding == "float16":
         return codes.view(F16).to(F32)
+    if encoding == "float8_e5m2":
+        return decoded(codes.to(I16) << 8, "float16")
+    if encoding == "float8_e4m3fn":
+        # As a float16 with a 0 above its exponent, it is 256 times too small.
+        moved = codes.to(I16) << 7
+        # Only NaN, which is all ones, carries into that bit.
+        carry = ((moved & 0x3F80) + 0x80) & 0x4000
+        return decoded(moved & ~0x4000 | carry, "float16") * 256
     if encoding == "bfloat16":
         return (codes.to(I32) << 16).view(F32)
     return codes

@@ -10,7 +10,7 @@ TILE_VECTORS = VECTOR_REGISTERS // 8
 TILE_BYTES = TILE_VECTORS * VECTOR_BYTES
 
 
-class Layout(NamedTuple):
+class PanelLayout(NamedTuple):
     """What packed blocks hold, and the notes on them that the methods need, if any."""
 
     element: str

@@ -1,4 +1,4 @@
-"""Rounding float64 vectors to a narrower format: the one place where the fast path rounds."""
+"""Rounding vectors to a narrower format: the one place where the fast path rounds."""
 
 from functools import cache
 from typing import NamedTuple
@@ -7,10 +7,11 @@ import numpy as np
 
 from ...hardware import Array
 from ..arithmetic import Adder
-from .compiler import HAS_AVX2
-from .vectors import F32, F64, I64, Tensor, Value
+from .compiler import HAS_AVX2, HAS_HALF
+from .vectors import F16, F32, F64, I64, Tensor, Value
 
 EXPONENT_MASK = 0x7FF << 52
+_SHORTCUTS = {"bfloat16", *(["float16"] if HAS_HALF else [])}
 _TO_INTEGER = {"nearest_away": "round", "toward_zero": "trunc"}
 
 
@@ -21,6 +22,7 @@ class Mode(NamedTuple):
     flush: bool
     float32: bool
     saturate: bool
+    shortcut: str  # The 16-bit format, if float32 rounds to it in a few instructions.
 
     @property
     def is_native(self) -> bool:
@@ -28,24 +30,25 @@ class Mode(NamedTuple):
         return self.float32 and self.direction == "nearest_even" and not self.saturate
 
     def __str__(self) -> str:
-        return "_".join(
-            [self.direction, *(name for name in self._fields[1:] if getattr(self, name))]
-        )
+        flags = (name for name in ("flush", "float32", "saturate") if getattr(self, name))
+        return "_".join(filter(None, [self.direction, *flags, self.shortcut]))
 
 
 @cache
 def describe(adder: Adder) -> tuple[Mode, Array]:
-    """An adder's mode and limits, in the order in which `Rounding` reads them."""
+    """An adder's mode and limits, in the order in which `RoundingCode` reads them."""
     format = adder.accumulator
     # An integer rounds like a subnormal of a format whose smallest step is 1.
     bits, exponent = (52, 52) if format.is_integer else (format.fraction_bits, format.min_exponent)
     limits = [2.0**-bits, 2.0**exponent, format.min, format.max, *adder.overflows]
     limits += [adder.group, adder.align_bits or 0]
-    mode = Mode(adder.rounding, adder.flush_results, format.name == "float32", adder.saturate)
+    is_float32 = format.name == "float32"
+    shortcut = format.name if format.name in _SHORTCUTS and adder.rounding == "nearest_even" else ""
+    mode = Mode(adder.rounding, adder.flush_results, is_float32, adder.saturate, shortcut)
     return mode, np.array(limits, np.float64)
 
 
-class Rounding:
+class RoundingCode:
     """Emits code that rounds as an adder does."""
 
     def __init__(self, mode: Mode, limits: Tensor) -> None:
@@ -63,10 +66,21 @@ class Rounding:
 
     def __call__(self, exact: Value) -> Value:
         rounded = self.in_range(exact)
-        if self.mode.is_native:
-            return rounded
-        rounded = rounded.where(rounded < self.lowest, self._overflows[0])
-        return rounded.where(rounded > self.highest, self._overflows[1])
+        return rounded if self.mode.is_native else self._limited(rounded)
+
+    def keeping_type(self, exact: Value) -> Value:
+        """Round float32 or float64. With a shortcut, float32 needs no widening."""
+        if not (exact.element == F32 and self.mode.shortcut):
+            return self(exact.to(F64)).to(exact.element)
+        is_half = self.mode.shortcut == "float16"
+        rounded = self.flushed(exact.to(F16).to(F32) if is_half else nearest_bfloat16(exact))
+        return self._limited(rounded) if self.mode.saturate else rounded
+
+    def _limited(self, rounded: Value) -> Value:
+        limits = self.lowest, self.highest, *self._overflows
+        lowest, highest, below, above = (limit.to(rounded.element) for limit in limits)
+        rounded = rounded.where(rounded < lowest, below)
+        return rounded.where(rounded > highest, above)
 
     def in_range(self, exact: Value) -> Value:
         """Round values that cannot overflow. Inf and NaN pass through."""
@@ -100,6 +114,19 @@ class Rounding:
             return whole.to_float32_toward_zero(HAS_AVX2)
         half = 1 << 28 if self.mode.direction == "nearest_away" else 0
         return ((whole.to(F64).bits + half) & -(1 << 29)).view(F64).to(F32)
+
+
+def nearest_bfloat16(value: Value, ties_away: bool = False) -> Value:
+    """Round float32 values, which stay float32."""
+    return value.where(
+        value.equals(value), (bfloat16_carried(value, ties_away) & -0x10000).view(F32)
+    )
+
+
+def bfloat16_carried(value: Value, ties_away: bool) -> Value:
+    """The bits of float32 values, with bfloat16's rounding carried into the upper half."""
+    bits = value.bits
+    return bits + 0x8000 if ties_away else bits + 0x7FFF + ((bits >> 16) & 1)
 
 
 def inverse_power(power: Value) -> Value:

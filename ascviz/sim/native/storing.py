@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from .compiler import DOUBLES, HAS_HALF
 from .panels import TILE_ROWS
-from .rounding import Mode, Rounding
+from .rounding import Mode, RoundingCode
 from .routines import read
 from .vectors import F16, F32, F64, FLOATS, I16, I32, Tensor, Value, loop, when
 
@@ -40,10 +40,12 @@ def begin(holder: str, words: Value) -> None:
 def finish(holder: str, encoding: str, mode: Mode | None, words: Value) -> None:
     """Store sums, rounded if there is a mode. `setting` is the address of its limits."""
     at = read(Copying, words)
-    rounding = mode and Rounding(mode, Tensor.at(at.setting, F64))
-    _copy(
-        at, holder, encoding, lambda x: _encoded(rounding(x.to(F64)) if rounding else x, encoding)
-    )
+    rounding = mode and RoundingCode(mode, Tensor.at(at.setting, F64))
+
+    def convert(value: Value) -> Value:
+        return _encoded(rounding.keeping_type(value) if rounding else value, encoding)
+
+    _copy(at, holder, encoding, convert)
 
 
 def store(source_size: int, encoding: str, *matrices: Value) -> None:

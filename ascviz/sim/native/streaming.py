@@ -1,4 +1,4 @@
-"""`one_double` for a few rows of A, straight from the 16-bit codes of B.
+"""`one_double` for a few rows of A, straight from the codes of B.
 
 With so few rows, packing B would take longer than multiplying by it. So B is measured as it
 passes, and the sums are kept only for the tiles that then prove exact.
@@ -14,12 +14,14 @@ from ..arithmetic import MAX_GROUP
 from .compiler import DOUBLES
 from .exact import span_of_sums
 from .packing import decoded
-from .panels import TILE_ROWS, TILE_VECTORS, Layout
-from .rounding import Mode, Rounding
+from .panels import TILE_ROWS, TILE_VECTORS, PanelLayout
+from .rounding import Mode, RoundingCode
 from .routines import read
 from .vectors import F32, F64, I8, I16, I32, I64, Tensor, Value, Variable, concatenated, loop, when
 
-GROUP = 16
+# The steps of K that are read together. A group is one or two such runs.
+_RUN = 16
+GROUPS = (_RUN, 2 * _RUN)
 HEIGHTS = (1, 2, 4, TILE_ROWS)
 # The columns of one call: many if B is stored by rows, and a few whole ones if by columns.
 MOST_COLS = 1024
@@ -52,29 +54,46 @@ class Streaming(NamedTuple):
     tile: Value
 
 
-def stream(mode: Mode, encoding: str, k_is_inner: bool, height: int, words: Value) -> None:
+class _Codes:
+    """B as 16-bit codes in `encoding`. FP8 is widened to bfloat16 as it is read."""
+
+    def __init__(self, address: Value, pitch: Value, stored_as: str) -> None:
+        self._stored_as, self._widens = stored_as, FORMATS[stored_as].bits == 8
+        self._tensor = Tensor.at(address, I8 if self._widens else I16, pitch)
+        self.encoding = "bfloat16" if self._widens else stored_as
+        self.prefetch = self._tensor.prefetch
+
+    def load(self, *index: Value, lanes: int) -> Value:
+        codes = self._tensor.load(*index, lanes=lanes)
+        return (decoded(codes, self._stored_as).bits >> 16).to(I16) if self._widens else codes
+
+
+def stream(
+    mode: Mode, group: int, stored_as: str, k_is_inner: bool, height: int, words: Value
+) -> None:
     """Add a block of K to the first rows of each tile in a row of them, where that is exact."""
     at = read(Streaming, words)
-    rounding = Rounding(mode, Tensor.at(at.limits, F64))
-    a, a_notes = Layout("float64", "ranges").tensors(at.a, at.a_notes, at.depth, 1)
-    b, ks = Tensor.at(at.b, I16, at.b_pitch), Tensor.at(at.ks, I64)
+    rounding = RoundingCode(mode, Tensor.at(at.limits, F64))
+    a, a_notes = PanelLayout("float64", "ranges").tensors(at.a, at.a_notes, at.depth, 1)
+    b, ks = _Codes(at.b, at.b_pitch, stored_as), Tensor.at(at.ks, I64)
     sums, pending = Tensor.at(at.sums, F32, at.pitch), Tensor.at(at.pending, I8, at.tiles)
     top, cells = at.tile * TILE_ROWS, at.panels * _CELLS_IN_PANEL
     drafts = Tensor.scratch(words, F32, MOST_COLS // _CELL, height, _CELL)
-    gauge = _Gauge(encoding, a_notes, at.tile, at.depth)
+    gauge = _Gauge(b.encoding, a_notes, at.tile, at.depth)
 
     with loop(cells) as cell:
         gauge.clear(cell)
         with loop(words.like(height)) as r:
             drafts.store(sums.load(top + r, cell * _CELL, lanes=_CELL), cell, r, 0)
 
-    with _in_memory_order(cells, at.depth, k_is_inner) as (cell, first):
+    with _in_memory_order(cells, at.depth, group, k_is_inner) as (cell, first):
         read_pairs = _pairs_along if k_is_inner else _pairs_down
-        pairs = list(read_pairs(b, cell * _CELL, ks.load(first)))
+        runs = (ks.load(first) + offset for offset in range(0, group, _RUN))
+        pairs = [pair for k in runs for pair in read_pairs(b, cell * _CELL, k)]
         gauge.take(cell, first, pairs)
         # The sums are exact in any order, so the accumulator may come last.
         factors = a.shifted(top * a.shape[1] + first)
-        for row, products in enumerate(_sums_of_products(factors, pairs, encoding, height)):
+        for row, products in enumerate(_sums_of_products(factors, pairs, b.encoding, height)):
             total = products + drafts.load(cell, row, 0, lanes=_CELL).to(F64)
             drafts.store(rounding(total).to(F32), cell, row, 0)
 
@@ -117,28 +136,30 @@ def _sums_of_products(a: Tensor, pairs: list[Value], encoding: str, height: int)
 
 
 @contextmanager
-def _in_memory_order(cells: Value, depth: Value, k_is_inner: bool) -> Iterator[tuple[Value, Value]]:
+def _in_memory_order(
+    cells: Value, depth: Value, group: int, k_is_inner: bool
+) -> Iterator[tuple[Value, Value]]:
     """Loop over the cells and the first step of each group."""
     if k_is_inner:
-        with loop(cells) as cell, loop(depth, step=GROUP) as first:
+        with loop(cells) as cell, loop(depth, step=group) as first:
             yield cell, first
     else:
-        with loop(depth, step=GROUP) as first, loop(cells) as cell:
+        with loop(depth, step=group) as first, loop(cells) as cell:
             yield cell, first
 
 
-def _pairs_down(b: Tensor, col: Value, k: Value) -> Iterator[Value]:
-    """For each two steps of a group in B[k, column]: their codes as the halves of words."""
-    # The cells that share a cache line take turns to fetch the next group's.
+def _pairs_down(b: _Codes, col: Value, k: Value) -> Iterator[Value]:
+    """For each two steps of a run in B[k, column]: their codes as the halves of words."""
+    # The cells that share a cache line take turns to fetch the next run's.
     sharing = _CODES_IN_CACHE_LINE // _CELL
-    for step in range(0, GROUP, sharing):
-        b.prefetch(k + GROUP + step + (col // _CELL & sharing - 1), col, cache=2)
-    for step in range(0, GROUP, 2):
+    for step in range(0, _RUN, sharing):
+        b.prefetch(k + _RUN + step + (col // _CELL & sharing - 1), col, cache=2)
+    for step in range(0, _RUN, 2):
         even, odd = (b.load(k + step + half, col, lanes=_CELL) for half in (0, 1))
         yield (even.to(I32) & 0xFFFF) | (odd.to(I32) << 16)
 
 
-def _pairs_along(b: Tensor, col: Value, k: Value) -> Iterator[Value]:
+def _pairs_along(b: _Codes, col: Value, k: Value) -> Iterator[Value]:
     """The same from B[column, k]. Every CPU can transpose 4 x 4 words within 128 bits."""
 
     def mixed(x: Value, y: Value, order: list[int]) -> Value:
@@ -146,12 +167,12 @@ def _pairs_along(b: Tensor, col: Value, k: Value) -> Iterator[Value]:
         return x.pick(lanes, y)
 
     # Memory is quickest in order, so the next strip is fetched as if its lines had no gaps.
-    for offset in range(0, _CELL * GROUP, _CODES_IN_CACHE_LINE):
+    for offset in range(0, _CELL * _RUN, _CODES_IN_CACHE_LINE):
         b.prefetch(col + STRIP_LINES, k * _CELL + offset, cache=2)
-    loaded = [b.load(col + line, k, lanes=GROUP).view(I32) for line in range(_CELL)]
+    loaded = [b.load(col + line, k, lanes=_RUN).view(I32) for line in range(_CELL)]
     quarters = [concatenated(loaded[i::4]) for i in range(4)]
     for first in (0, 4):
-        lanes = [first + line * GROUP // 2 + i for line in range(_CELL // 4) for i in range(4)]
+        lanes = [first + line * _RUN // 2 + i for line in range(_CELL // 4) for i in range(4)]
         w, x, y, z = (quarter.pick(lanes) for quarter in quarters)
         for interleaving in ([0, 4, 1, 5], [2, 6, 3, 7]):
             near, far = mixed(w, x, interleaving), mixed(y, z, interleaving)

@@ -23,7 +23,7 @@ _LOOKS = 2 * _EAGER_LOOKS
 class Board(IntEnum):
     """Places on the board."""
 
-    JOB = 0  # the address of a Job, or 0
+    JOB = 0  # the address of a LeadArguments, or 0
     SERIAL = 1  # of the jobs posted
     INSIDE = 2  # the threads that may be reading the job
     SEATS_TAKEN = 3
@@ -31,7 +31,7 @@ class Board(IntEnum):
     SIZE = 8
 
 
-class Job(NamedTuple):
+class LeadArguments(NamedTuple):
     """The arguments of `lead`, which those of the job's routine follow."""
 
     board: Value
@@ -47,7 +47,7 @@ class Seat(NamedTuple):
     number: Value
 
 
-class Watch(NamedTuple):
+class WatchArguments(NamedTuple):
     """The arguments of `watch`."""
 
     board: Value
@@ -55,7 +55,7 @@ class Watch(NamedTuple):
 
 
 def lead(words: Value) -> None:
-    job = read(Job, words)
+    job = read(LeadArguments, words)
     board, zero = Tensor.at(job.board, I64), words.like(0)
     with when(job.seats > 1):
         board.atomic("xchg", 1, Board.SEATS_TAKEN.value)
@@ -72,7 +72,7 @@ def lead(words: Value) -> None:
 
 def watch(words: Value) -> None:
     """Join each job that is posted, until none has come for a while."""
-    at = read(Watch, words)
+    at = read(WatchArguments, words)
     board, zero = Tensor.at(at.board, I64), words.like(0)
     recalls, seen, looks = board.load_shared(Board.RECALLS.value), Variable(zero), Variable(zero)
     with repeat(words.builder) as proceed_if:
@@ -100,6 +100,6 @@ def _wait(looks: Variable, give_way: Value) -> None:
 
 
 def _take_seat(words: Value, number: Value) -> None:
-    job = read(Job, words)
+    job = read(LeadArguments, words)
     with when(number < job.seats):
         call(job.routine, Seat(words + 8 * len(job), number))

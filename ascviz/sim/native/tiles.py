@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from .compiler import VECTOR_BYTES
-from .panels import TILE_ROWS, TILE_VECTORS, Layout
-from .rounding import Mode, Rounding
+from .panels import TILE_ROWS, TILE_VECTORS, PanelLayout
+from .rounding import Mode, RoundingCode
 from .routines import read
 from .vectors import (
     F64,
@@ -26,14 +26,14 @@ from .vectors import (
 
 
 @dataclass(frozen=True)
-class Tile:
+class RegisterTile:
     """Some rows of one register tile. Its accumulators are listed row by row, as vectors.
 
     `a_notes` and `b_notes` hold what the method measured in the blocks: ranges or exponents.
     Rows from `real_rows` on only fill the last tile.
     """
 
-    round: Rounding
+    round: RoundingCode
     a: Tensor
     b: Tensor
     a_notes: Tensor
@@ -62,13 +62,13 @@ class Tile:
         return [(row, col) for row in self.rows for col in cols]
 
     @contextmanager
-    def strips(self, height: int) -> Iterator["Tile"]:
+    def strips(self, height: int) -> Iterator["RegisterTile"]:
         """Loop over parts of the tile, for methods that need several registers for each sum."""
         stop = (self.top + self.height).at_most(self.real_rows)
         with loop(stop, start=self.top, step=height) as top:
             yield replace(self, top=top, height=height)
 
-    def whole_or_strips(self, add: Callable[["Tile"], None]) -> None:
+    def whole_or_strips(self, add: Callable[["RegisterTile"], None]) -> None:
         """Emit code for the whole tile, and for a last one that is mostly filling."""
         with either(self.real_rows - self.top > TILE_ROWS - 2) as (whole, partial):
             with whole:
@@ -115,7 +115,7 @@ class Tile:
 
 
 # A method adds a block of K to a tile. It returns whether that settled the tile, if it may not.
-Method = Callable[[Tile], Value | None]
+Method = Callable[[RegisterTile], Value | None]
 
 
 class Blocks(NamedTuple):
@@ -135,10 +135,10 @@ class Blocks(NamedTuple):
     unsettled: Value
 
 
-def each_tile(method: Method, mode: Mode, layout: Layout, holder: str, words: Value) -> Value:
+def each_tile(method: Method, mode: Mode, layout: PanelLayout, holder: str, words: Value) -> Value:
     """Apply a method to each pending tile of a block, and return how many are still pending."""
     at = read(Blocks, words)
-    rounding, left = Rounding(mode, Tensor.at(at.limits, F64)), Variable(words.like(0))
+    rounding, left = RoundingCode(mode, Tensor.at(at.limits, F64)), Variable(words.like(0))
     a, a_notes = layout.tensors(at.a, at.a_notes, at.depth, 1)
     b, b_notes = layout.tensors(at.b, at.b_notes, at.depth, layout.tile_cols)
     sums = Tensor.at(at.sums, FLOATS[holder], at.pitch)
@@ -147,7 +147,7 @@ def each_tile(method: Method, mode: Mode, layout: Layout, holder: str, words: Va
     pending = Tensor.at(at.pending, I8, tiles)
     with loop(tiles) as i, loop(at.panels) as j, when(pending.load(j, i) > 0):
         arrays = a, b, a_notes, b_notes, sums, unsettled
-        tile = Tile(rounding, *arrays, at.depth, at.rows, i, j, i * TILE_ROWS)
+        tile = RegisterTile(rounding, *arrays, at.depth, at.rows, i, j, i * TILE_ROWS)
         tile.prefetch_below()
         settled = method(tile)
         if settled is not None:
