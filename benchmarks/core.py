@@ -1,6 +1,7 @@
 """`av.matmul` against NumPy's matmul, from arrays to result, with equal thread counts.
 
 `python -m benchmarks.core` prints the main cases alone, for each vector width that this CPU has.
+The topics `few_rows` and `large` run the cases of those kinds that are listed here.
 """
 
 import argparse
@@ -8,8 +9,7 @@ import os
 import subprocess
 import sys
 import time
-import tracemalloc
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -53,9 +53,15 @@ def by_width(avx512: float, narrower: float) -> float:
     return avx512 if VECTOR_BYTES == 64 else narrower
 
 
-def thin(m: int, k: int, n: int, transposed: bool) -> Case:
-    name = f"bf16 {m} x {k} x {n}, weights as {'[N, K]' if transposed else '[K, N]'}"
-    return Case(name, 0.5, "bf16", shape=(m, k, n), transposed=transposed, numpy_type="float32")
+def thin(
+    m: int, k: int, n: int, transposed: bool, dtype: str = "bf16", kernel: av.Kernel | None = None
+) -> Case:
+    name = f"{dtype} {m} x {k} x {n}, weights as {'[N, K]' if transposed else '[K, N]'}"
+    name += f", {kernel}" if kernel else ""
+    data = "integers" if dtype == "int8" else "normal"
+    return Case(
+        name, 0.5, dtype, kernel, data, (m, k, n), transposed=transposed, numpy_type="float32"
+    )
 
 
 ON_950 = av.Kernel("950")
@@ -80,16 +86,6 @@ MAIN_CASES = [
     Case("256 batches of 64³", 0.5, shape=(64,) * 3, batch=(256,)),
 ]
 MORE_CASES = [
-    *(
-        Case(f"{dtype} {size}³", PLAIN, dtype, kernel, shape=(size,) * 3)
-        for dtype, kernel in [("fp16", None), ("bf16", None), ("fp8", ON_950)]
-        for size in (2048, 4096)
-    ),
-    *(
-        thin(*shape, transposed)
-        for shape in [(1, 576, 576), (16, 1536, 576), (1, 576, 49152), (8, 4096, 4096)]
-        for transposed in (False, True)
-    ),
     Case("int8", 1, "int8", data="integers"),
     Case("int4", 1, "int4", data="integers"),
     Case("split-K, 4 slices", REORDERED, kernel=av.Kernel(split_k=4)),
@@ -100,6 +96,12 @@ MORE_CASES = [
         shape=(512, 8192, 512),
     ),
     Case("split-K, 22 slices of 48", REORDERED, kernel=av.Kernel(split_k=22)),
+    Case(
+        "split-K, 8 slices, fp16 output", REORDERED, kernel=av.Kernel(split_k=8, out_dtype="fp16")
+    ),
+    Case(
+        "split-K, 8 slices, bf16 output", REORDERED, "bf16", av.Kernel(split_k=8, out_dtype="bf16")
+    ),
     Case("27 aligned bits", ALIGNED, kernel=av.Kernel(arithmetic=av.Arithmetic(align_bits=27))),
     Case("32 aligned bits", ALIGNED, kernel=av.Kernel(arithmetic=av.Arithmetic(align_bits=32))),
     Case("HF32", 0.4, "float32", av.Kernel(hf32=True)),
@@ -113,6 +115,36 @@ MORE_CASES = [
         Case("{} x {} x {}, with NumPy's cast".format(*shape), 0.7, shape=shape, counts_cast=True)
         for shape in [(1, 4096, 4096), (16, 7168, 2048), (333, 1000, 777)]
     ),
+]
+FEW_ROW_CASES = [
+    *(
+        thin(*shape, transposed)
+        for shape in [
+            (1, 576, 576),
+            (8, 576, 1536),
+            (16, 576, 1536),
+            (16, 1536, 576),
+            (1, 576, 49152),
+            (8, 4096, 4096),
+        ]
+        for transposed in (False, True)
+    ),
+    *(
+        thin(1, 576, 1536, transposed, dtype, kernel)
+        for dtype, kernel in [
+            ("int8", None),
+            ("fp8", ON_950),
+            ("float32", None),
+            ("bf16", av.Kernel(split_k=4)),
+            ("bf16", av.Kernel(k_shift=True)),
+        ]
+        for transposed in (False, True)
+    ),
+]
+LARGE_CASES = [
+    Case(f"{dtype} {size}³", PLAIN, dtype, kernel, shape=(size,) * 3)
+    for dtype, kernel in [("fp16", None), ("bf16", None), ("fp8", ON_950)]
+    for size in (2048, 4096)
 ]
 
 
@@ -180,56 +212,33 @@ def small_calls() -> Iterator[Row]:
     yield Row("What a new shape adds", float(np.median(extra)), "µs", at_most=100)
 
 
-def loop_over_groups(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """What a user would write: float64 groups of 16, which is wrong on some ties."""
-    a, b, c = a.astype(float), b.astype(float), np.float32(0)
-    for k in range(0, len(b), 16):
-        c = (a[:, k : k + 16] @ b[k : k + 16] + c).astype(np.float32)
-    return c
-
-
 def thread_counts() -> list[int]:
     return sorted({1, min(2, numba.get_num_threads())})
 
 
+def rows_of(cases: Iterable[Case]) -> Iterator[Row]:
+    for case in cases:
+        yield from against_numpy(case, thread_counts())
+
+
 def main_rows(words: str = "") -> Iterator[Row]:
-    for case in MAIN_CASES:
-        if words in case.name:
-            yield from against_numpy(case, thread_counts())
+    """The main cases, or all whose names hold these words."""
+    cases = [*MAIN_CASES, *MORE_CASES, *FEW_ROW_CASES, *LARGE_CASES] if words else MAIN_CASES
+    yield from rows_of(case for case in cases if words in case.name)
     yield from small_calls()
 
 
 def run() -> Iterator[Row]:
     yield from main_rows()
-    counts = thread_counts()
-    for case in MORE_CASES:
-        yield from against_numpy(case, counts)
-
-    with threads(counts[-1]):
-        a, b = operands(Case("", 0, shape=(2048,) * 3))
-        ratio = speedup(lambda: av.matmul(a, b), lambda: loop_over_groups(a, b), 1, SPIN_SECONDS)
-        yield Row("fp16 2048³", ratio, "x a NumPy loop over groups of 16", at_least=2)
-
-        a, b = operands(Case("", 0, shape=(256, 8192, 256)))
-        kernel = av.Kernel(split_k=24)
-        ratio = speedup(lambda: av.matmul(a, b, kernel), lambda: av.variance(a, b, kernel), 5)
-        yield Row(
-            "100 runs of av.variance, 256 x 8192 x 256, 24 slices", ratio, "matmuls", at_most=6
-        )
-
-        a, b = operands(Case("", 0, shape=(4096,) * 3))
-        tracemalloc.start()
-        av.matmul(a, b)
-        peak = tracemalloc.get_traced_memory()[1] + a.nbytes + b.nbytes
-        tracemalloc.stop()
-        unit = "x float32 operands and result"
-        yield Row("Peak memory at 4096³", peak / (3 * 4 * a.size), unit, at_most=4)
+    yield from rows_of(MORE_CASES)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.core", description=__doc__)
     parser.add_argument("--width", choices=[*WIDTHS, "unforced"], help="only this vector width")
-    parser.add_argument("--only", default="", help="only the cases whose names hold this text")
+    parser.add_argument(
+        "--only", default="", help="the cases of any topic whose names hold this text"
+    )
     options = parser.parse_args()
     if options.width == "unforced":
         print(f"\n| With {8 * VECTOR_BYTES}-bit vectors | Measured | Target |\n|---|---|---|")

@@ -12,11 +12,12 @@ import ascviz as av
 
 from .harness import Row, best_time
 
-WIDTH = 4096
-TOKENS = (1, 16, 256, 4096)
+# Tokens and their width.
+ROWS = ((1, 4096), (16, 4096), (256, 4096), (4096, 4096), (4096, 64), (1024, 128), (256, 576))
 # Queries, keys, heads, KV heads and dim.
 ATTENTION = (
     (1, 16, 9, 3, 64),
+    (1, 200, 9, 3, 64),
     (1, 128, 32, 8, 128),
     (1, 4096, 32, 8, 128),
     (128, 128, 32, 8, 128),
@@ -52,17 +53,17 @@ def _add_rms_norm(x1: torch.Tensor, x2: torch.Tensor, gamma: torch.Tensor) -> ob
     return functional.rms_norm(z, gamma.shape, gamma), z
 
 
-def row_operators(dtype: str, tokens: int) -> Iterator[Row]:
-    (x, x2), (tx, tx2) = _normal(dtype, 2, tokens, WIDTH)
-    (gamma, beta), (tg, tb) = _normal(dtype, 2, WIDTH)
+def row_operators(dtype: str, tokens: int, width: int) -> Iterator[Row]:
+    (x, x2), (tx, tx2) = _normal(dtype, 2, tokens, width)
+    (gamma, beta), (tg, tb) = _normal(dtype, 2, width)
     for operator, arguments, theirs in (
         (av.ops.reduce_sum, (x,), partial(torch.sum, tx, -1)),
         (av.ops.softmax, (x,), partial(torch.softmax, tx, -1)),
-        (av.ops.rms_norm, (x, gamma), partial(functional.rms_norm, tx, [WIDTH], tg)),
+        (av.ops.rms_norm, (x, gamma), partial(functional.rms_norm, tx, [width], tg)),
         (av.ops.add_rms_norm, (x, x2, gamma), partial(_add_rms_norm, tx, tx2, tg)),
-        (av.ops.layer_norm, (x, gamma, beta), partial(functional.layer_norm, tx, [WIDTH], tg, tb)),
+        (av.ops.layer_norm, (x, gamma, beta), partial(functional.layer_norm, tx, [width], tg, tb)),
     ):
-        case = f"{operator.__name__}, {dtype}, {tokens} x {WIDTH}"
+        case = f"{operator.__name__}, {dtype}, {tokens} x {width}"
         yield _row(case, partial(operator, *arguments), theirs, 2)
 
 
@@ -82,7 +83,7 @@ def attention(dtype: str, queries: int, keys: int, heads: int, kv_heads: int, di
 
 def run() -> Iterator[Row]:
     for dtype in ("bfloat16", "float16", "float32"):
-        for tokens in TOKENS:
-            yield from row_operators(dtype, tokens)
+        for tokens, width in ROWS:
+            yield from row_operators(dtype, tokens, width)
         for shape in ATTENTION:
             yield attention(dtype, *shape)
