@@ -59,7 +59,7 @@ KIRIN_SUPPORT = (
         "Keep the value in half or float, and convert with a plain cast.",
     ),
     Support(
-        ("SetHF32Mode", "SetHF32TransMode"),
+        ("SetHF32", "SetHF32Mode", "SetHF32TransMode"),
         (),
         "breaks",
         "Kirin has no HF32 mode.",

@@ -137,6 +137,7 @@ def test_a_pasted_call_an_endless_list_and_stream_k():
     ("code", "expected"),
     [
         ("SetHF32Mode(true);", {"SetHF32Mode": "breaks"}),
+        ("mm.SetHF32(true, 1);", {"SetHF32": "breaks"}),
         ("DataCopy(dst, src, 32)", {"DataCopy": "unknown"}),
         ("Fixpipe<float, float, CFG_ROW_MAJOR>(...)", {"Fixpipe (float32)": "breaks"}),
         ("Mmad<DstT, half>(c, a, b, p);", {"Mmad": "unknown", "Mmad (float16)": "works"}),
