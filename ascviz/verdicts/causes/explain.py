@@ -13,9 +13,9 @@ from .account import Account, Claim, Place
 from .epilogues import applied, changed, shown_activations
 from .findings import ADVICE, Cause, Findings
 from .investigate import SAMPLE_SIDE, investigate
-from .patch import Trial
+from .patch import AccountTrial
 from .reach import reach_of, widest
-from .region import Region
+from .region import SuspectRegion
 from .residue import Residue
 from .search import Search
 
@@ -68,7 +68,7 @@ class Inquiry:
 
     def __init__(self, evidence: Evidence) -> None:
         self.search, self.total = Search(evidence), int(np.count_nonzero(evidence.suspect))
-        self.trials: list[Trial] = []
+        self.trials: list[AccountTrial] = []
         self.confirmed: list[Confirmed] = []
         self.failures: list[str] = []
         self.given_up = self.passed_over = 0
@@ -81,7 +81,7 @@ class Inquiry:
         return search.affords(_PASSES_A_PLACE * search.product.k * sum(search.shape))
 
     def look_at(self, row: int, col: int) -> None:
-        region = Region.around(self.search, row, col)
+        region = SuspectRegion.around(self.search, row, col)
         self.is_regular |= region.patch(FRACTAL, FRACTAL).variety < _VARIED
         trial = investigate(region, self.trials) or self._under_an_activation(region)
         if trial and self._confirm(trial, replace(region, search=self.search)):
@@ -90,11 +90,11 @@ class Inquiry:
         if region.is_open:
             patch = region.sample(SAMPLE_SIDE)
             words = Residue(patch).measured()
-            reach = reach_of(Trial(Account(lambda _: [], None), patch, 0), region)
+            reach = reach_of(AccountTrial(Account(lambda _: [], None), patch, 0), region)
             self.failures.append(reach.place.saying(words))
             self.given_up += reach.count
 
-    def _confirm(self, trial: Trial, region: Region) -> bool:
+    def _confirm(self, trial: AccountTrial, region: SuspectRegion) -> bool:
         reach = reach_of(widest(trial), region)
         account = reach.trial.account
         is_weak = account.bits and not trial.is_convincing
@@ -111,7 +111,7 @@ class Inquiry:
             self.search, self.trials = self._restated(account.restated()), []
         return True
 
-    def _under_an_activation(self, region: Region) -> Trial | None:
+    def _under_an_activation(self, region: SuspectRegion) -> AccountTrial | None:
         """A fault that shows only once an unstated activation is allowed for."""
         for name in shown_activations(region.sample(SAMPLE_SIDE))[:1]:
             search = self._restated(changed(self.search.product, activation=ACTIVATIONS[name]))

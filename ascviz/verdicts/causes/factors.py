@@ -8,10 +8,11 @@ import numpy as np
 
 from ...activations import ACTIVATIONS
 from ...hardware import Array
+from ...sampling import evenly
 from ..evidence import Product, Window
 from .account import Account, Claim, Place, finite
 from .epilogues import ACTIVATION_ROUNDINGS, changed, shown_activations
-from .patch import Patch, evenly, scaled_from
+from .patch import Patch, scaled_from
 
 _ALL, _ROW, _COLUMN = "all", "row", "column"
 # Pairs of what has a factor of its own and what has an offset, the simplest first.

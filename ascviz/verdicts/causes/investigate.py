@@ -8,9 +8,9 @@ from .epilogues import activations, shown_activations, stated_steps
 from .factors import factors
 from .fills import saturated, unwritten
 from .layouts import misread_layouts, misread_tile_layouts, misread_types
-from .patch import Patch, Trial
+from .patch import AccountTrial, Patch
 from .placement import moved_block, moved_runs, refolded
-from .region import Region
+from .region import SuspectRegion
 from .residue import Residue
 from .tables import misindexed, other_groups
 from .terms import Pursuit, overruns, tails
@@ -25,21 +25,21 @@ _DIRECT = (
 Offer = tuple[Patch, Iterable[Account]]
 
 
-def investigate(region: Region, known: list[Trial]) -> Trial | None:
+def investigate(region: SuspectRegion, known: list[AccountTrial]) -> AccountTrial | None:
     """The best account of a region: simulated near its seed or its middle, or else measured."""
     trial = _best_near(region, known)
     if trial is None and region.search.work > 0 and (elsewhere := region.reseeded()):
         # One place can be hard to read, as when an outlier rules its rows.
         trial = _best_near(elsewhere, [])
     if trial is None and (account := Residue(patch := region.sample(SAMPLE_SIDE)).account()):
-        trial = Trial(account, patch, 0)
+        trial = AccountTrial(account, patch, 0)
     return trial
 
 
-def _best_near(region: Region, known: list[Trial]) -> Trial | None:
+def _best_near(region: SuspectRegion, known: list[AccountTrial]) -> AccountTrial | None:
     """Cheap measurements come first, and a convincing account spares the rest."""
-    best: Trial | None = None
-    measured: Trial | None = None
+    best: AccountTrial | None = None
+    measured: AccountTrial | None = None
     for patch, accounts in _measurements(region, known):
         for trial in filter(None, map(patch.trial, accounts)):
             if trial.account.predict is None:
@@ -51,7 +51,7 @@ def _best_near(region: Region, known: list[Trial]) -> Trial | None:
     return best or measured
 
 
-def _measurements(region: Region, known: list[Trial]) -> Iterator[Offer]:
+def _measurements(region: SuspectRegion, known: list[AccountTrial]) -> Iterator[Offer]:
     cell, k = region.patch(FRACTAL, FRACTAL), region.search.product.k
     # A stretch of K stands out of the others by the square root of the outputs that share it.
     long = max(128, min(k // 8 // FRACTAL * FRACTAL, 384))

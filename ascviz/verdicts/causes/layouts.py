@@ -12,7 +12,7 @@ from ...hardware import FORMATS, FRACTAL, Array, Format, Layout, cast, to_float6
 from ..evidence import Product, Window
 from .account import Account, Claims, says
 from .patch import Patch
-from .region import Region
+from .region import SuspectRegion
 
 # The row and column that each place of a misread matrix takes its value from. Outside is padding.
 Sources: TypeAlias = tuple[Array, Array]
@@ -29,7 +29,7 @@ _LOOKALIKES = (
 )
 
 
-def misread_layouts(region: Region, patch: Patch) -> Iterator[Account]:
+def misread_layouts(region: SuspectRegion, patch: Patch) -> Iterator[Account]:
     """Of A, B, C, or the tiles of C."""
     return _promising(patch, (*_of_operands(patch, in_tiles=False), *_of_output(region, patch)))
 
@@ -134,7 +134,7 @@ def _tile_shapes() -> list[tuple[int, int]]:
     return [(x, y) for x, y in pairs(_TILE_SIDES, repeat=2) if max(x, y) <= 2 * min(x, y)]
 
 
-def _of_output(region: Region, patch: Patch) -> Iterator[Account]:
+def _of_output(region: SuspectRegion, patch: Patch) -> Iterator[Account]:
     search = patch.search
 
     def moved(way: Misreading, edges: Edges, window: Window) -> Array:
@@ -149,7 +149,7 @@ def _of_output(region: Region, patch: Patch) -> Iterator[Account]:
             yield Account(claims, partial(moved, way, edges), _BITS + 2 * bool(number))
 
 
-def _pieces_of_c(region: Region) -> Iterator[tuple[str, Edges]]:
+def _pieces_of_c(region: SuspectRegion) -> Iterator[tuple[str, Edges]]:
     """The ways in which C may have been cut into pieces that were written one by one."""
     search = region.search
     (m, n), schedule = search.open.shape, search.evidence.schedule
@@ -230,12 +230,10 @@ def _as_fractals(
     rows, cols = -(-height // down), -(-width // across)
     (i, y), (j, x) = _divided(r, down), _divided(c, across)
     # The part of the offset that the row gives, and the part that the column gives.
-    by_row = i * (1 if layout.name == "NZ" else cols) * down * across + y * (
-        1 if layout.name == "ZN" else across
-    )
-    by_col = j * (rows if layout.name == "NZ" else 1) * down * across + x * (
-        down if layout.name == "ZN" else 1
-    )
+    i_step, j_step = (1, rows) if layout.name == "NZ" else (cols, 1)
+    y_step, x_step = (1, down) if layout.name == "ZN" else (across, 1)
+    by_row = i * i_step * down * across + y * y_step
+    by_col = j * j_step * down * across + x * x_step
     return _divided(by_row + by_col, cols * across if keep_padding else width)
 
 

@@ -7,9 +7,10 @@ from functools import cached_property
 import numpy as np
 
 from ...hardware import FRACTAL, Array, ceil_div
+from ...sampling import evenly
 from ..evidence import Evidence
 from .account import finite
-from .patch import Patch, evenly
+from .patch import Patch
 from .search import Search
 from .terms import Fit, address_of, k_map
 

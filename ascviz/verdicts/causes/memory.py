@@ -68,7 +68,7 @@ class Buffer:
 
 
 @dataclass(frozen=True)
-class Reading:
+class Addressing:
     """Where a kernel found each value of an operand. A line is a row of A or a column of B."""
 
     start: int
@@ -89,7 +89,7 @@ class Reading:
 
 
 @dataclass(frozen=True, eq=False)
-class Memory:
+class OperandMemory:
     """An operand as it lies in memory, with any other batches or experts around it.
 
     Attributes:
@@ -100,19 +100,19 @@ class Memory:
 
     name: str
     flat: Array
-    right: Reading
+    right: Addressing
     shape: tuple[int, int]
     matrix_step: int
 
     @classmethod
-    def of(cls, name: str, stack: Array, index: int) -> "Memory":
+    def of(cls, name: str, stack: Array, index: int) -> "OperandMemory":
         """Matrix `index` of matrices x lines x K. A view keeps its order and its pitch."""
         if min(stack.strides) < 0 or stack.itemsize not in stack.strides[1:]:
             stack = np.ascontiguousarray(stack)
         steps = [stride // stack.itemsize for stride in stack.strides]
         size = 1 + int(np.dot(np.subtract(stack.shape, 1), steps))
         raw = as_strided(stack.view(f"u{stack.itemsize}"), (size,), (stack.itemsize,))
-        right = Reading(index * steps[0], Walk(steps[1]), Walk(steps[2]))
+        right = Addressing(index * steps[0], Walk(steps[1]), Walk(steps[2]))
         matrix_step = steps[0] if len(stack) > 1 else 0
         return cls(name, raw.view(stack.dtype), right, stack.shape[1:], matrix_step)
 

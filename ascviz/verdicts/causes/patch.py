@@ -7,9 +7,10 @@ from functools import cached_property
 import numpy as np
 
 from ...hardware import FRACTAL, Array, ulp
-from ..evidence import Product, Window, crossing, spread
+from ...sampling import scattered
+from ..evidence import Product, Window, crossing
 from .account import Account, finite
-from .memory import Memory
+from .memory import OperandMemory
 from .search import Search
 
 # The share of a patch that an account may miss, since it moves the rounding errors too.
@@ -23,7 +24,7 @@ _SPARE_BITS, _CONVINCING_BITS = 6, 3
 
 
 @dataclass(frozen=True)
-class Trial:
+class AccountTrial:
     """An account that reproduces a patch, and by how many bits that is more than chance."""
 
     account: Account
@@ -36,7 +37,7 @@ class Trial:
         outputs = int(self.patch.window.suspect.sum())
         return not self.loosely and outputs >= FRACTAL and self.bits > _CONVINCING_BITS * outputs
 
-    def beats(self, earlier: "Trial") -> bool:
+    def beats(self, earlier: "AccountTrial") -> bool:
         """Measurements come in the order of how plain their accounts are. Ties go to the first."""
         same = self if self.patch is earlier.patch else earlier.patch.trial(self.account)
         if same is None:
@@ -50,7 +51,7 @@ class Trial:
     def others(self) -> int:
         """How many it reproduces of a sample of all the open suspects."""
         search = self.patch.search
-        rows, cols = (spread(np.flatnonzero(search.open.any(axis)), _SAMPLE) for axis in (1, 0))
+        rows, cols = (scattered(np.flatnonzero(search.open.any(axis)), _SAMPLE) for axis in (1, 0))
         return int(np.count_nonzero(self.fits(rows, cols) & crossing(search.open, rows, cols)))
 
     def fits(self, rows: Array, cols: Array) -> Array:
@@ -98,7 +99,7 @@ class Patch:
         return self.search.rows_with(self.rows[0]).start
 
     @property
-    def memories(self) -> tuple[Memory, Memory]:
+    def memories(self) -> tuple[OperandMemory, OperandMemory]:
         return self.search.memory_of_a, self.search.memory_of_b(self.index_of_b)
 
     @property
@@ -128,11 +129,11 @@ class Patch:
         pairs = finite(self.window.exact) + 1j * finite(self.window.actual)
         return len(np.unique(pairs)) / pairs.size
 
-    def trial(self, account: Account) -> Trial | None:
+    def trial(self, account: Account) -> AccountTrial | None:
         """None unless the account reproduces the patch, and by more than luck."""
         window = self.window
         if account.predict is None:
-            return Trial(account, self, 0)
+            return AccountTrial(account, self, 0)
         predicted, count = account.predict(window), int(window.present.sum())
         gained = self._first_misfit - self._misfit(predicted)
         if gained <= 0:
@@ -147,7 +148,7 @@ class Patch:
             is_close = not loosely or self._removes_most(predicted, account)
             keeps_suspects = (misses & window.suspect).sum() <= 3 * STRAYS * window.suspect.sum()
             if misses.sum() <= STRAYS * count and keeps_suspects and is_close:
-                return Trial(account, self, bits, loosely)
+                return AccountTrial(account, self, bits, loosely)
         return None
 
     def _removes_most(self, predicted: Array, account: Account) -> bool:
@@ -185,11 +186,6 @@ def _is_like_rounding(errors: Array) -> bool:
     errors = errors - errors.mean()
     shared = (np.mean(errors.mean(axis) ** 2) * errors.shape[axis] for axis in (0, 1))
     return all(x <= _MOST_SHARED * np.mean(errors**2) for x in shared)
-
-
-def evenly(lines: Array, count: int) -> Array:
-    """Up to `count` of these, evenly spaced."""
-    return lines.take(np.linspace(0, len(lines) - 1, min(count, len(lines))).astype(int))
 
 
 def scaled_from(window: Window, product: Product) -> Array:

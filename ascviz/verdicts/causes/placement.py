@@ -7,13 +7,14 @@ from itertools import product
 import numpy as np
 
 from ...hardware import FRACTAL, Array
+from ...sampling import scattered
 from ...wording import counted
-from ..evidence import Window, spread
+from ..evidence import Window
 from .account import Account, Claim, Place, says, span
 from .lookup import RUN, shifts, source_of, written_at
 from .memory import TILE_SIDES, Buffer, tile_starts
 from .patch import Patch
-from .region import Region
+from .region import SuspectRegion
 from .search import Search
 
 _PROBES = 24
@@ -24,7 +25,7 @@ def moved_block(patch: Patch) -> Iterator[Account]:
     """The whole patch belongs elsewhere, or holds another block's values on top of its own."""
     search, window, n = patch.search, patch.window, patch.search.shape[1]
     chosen = np.zeros(patch.open.shape, bool)
-    chosen.flat[spread(np.flatnonzero(window.present), _PROBES)] = True
+    chosen.flat[scattered(np.flatnonzero(window.present), _PROBES)] = True
     for is_added in (False, True):
         found = shifts(search, window, chosen, window.exact if is_added else 0.0)
         found = found[found != 0]
@@ -178,13 +179,13 @@ def _row_pitch(search: Search, row: int, col: int) -> str | None:
     return None
 
 
-def moved_runs(region: Region) -> Account | None:
+def moved_runs(region: SuspectRegion) -> Account | None:
     """The region's values are right, and short runs of them lie in the wrong places."""
     search, patch = region.search, region.sample(64)
     actual, n = patch.window.actual, search.shape[1]
     values, counts = np.unique(actual[patch.open], return_counts=True)
     fills = values[(counts > max(len(values) / 4, RUN)) | (values == 0)]
-    probes = spread(
+    probes = scattered(
         np.argwhere(patch.open & np.isfinite(actual) & ~np.isin(actual, fills)), _PROBES
     )
     traced = []

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from ...hardware import FRACTAL, Array
-from ..evidence import spread
+from ...sampling import scattered
 from .account import Place
-from .patch import Trial
-from .region import Region
+from .patch import AccountTrial
+from .region import SuspectRegion
 
 _PROBE_LINES = 8
 _BLOCK = 128
@@ -25,19 +25,19 @@ _MISSES = 0.25
 class Reach:
     """The open suspects that a trial's account was found to explain, and any passed over."""
 
-    trial: Trial
+    trial: AccountTrial
     count: int
     place: Place
     passed_over: int = 0
 
 
-def widest(trial: Trial) -> Trial:
+def widest(trial: AccountTrial) -> AccountTrial:
     """The trial, or the rival that gives the same patch and more of the other suspects."""
     rivals = [replace(trial, account=x) for x in trial.account.rivals() if trial.patch.trial(x)]
     return max([trial, *rivals], key=lambda x: x.others) if rivals else trial
 
 
-def reach_of(trial: Trial, region: Region) -> Reach:
+def reach_of(trial: AccountTrial, region: SuspectRegion) -> Reach:
     """Close the suspects that the account explains. A measured one explains its region."""
     search, patch = region.search, trial.patch
     by_row, by_col = (np.zeros(size, int) for size in search.open.shape)
@@ -59,7 +59,7 @@ def reach_of(trial: Trial, region: Region) -> Reach:
     return Reach(trial, count, _place(region, by_row, by_col))
 
 
-def _lines(trial: Trial, region: Region) -> tuple[Array, Array]:
+def _lines(trial: AccountTrial, region: SuspectRegion) -> tuple[Array, Array]:
     """The rows and columns worth simulating: those that follow it where they cross the patch."""
     if trial.account.predict is None:
         rows, cols = (np.arange(x.start, x.stop) for x in (region.rows, region.cols))
@@ -68,7 +68,7 @@ def _lines(trial: Trial, region: Region) -> tuple[Array, Array]:
     if trial.account.is_scattered:
         return rows, cols
     patch = trial.patch
-    some_rows, some_cols = (spread(x, _PROBE_LINES) for x in patch.at)
+    some_rows, some_cols = (scattered(x, _PROBE_LINES) for x in patch.at)
     down = np.concatenate([trial.fits(x, some_cols).mean(1) for x in _split(rows)])
     across = np.concatenate([trial.fits(some_rows, x).mean(0) for x in _split(cols)])
     return (
@@ -77,7 +77,7 @@ def _lines(trial: Trial, region: Region) -> tuple[Array, Array]:
     )
 
 
-def _blocks(trial: Trial, rows: Array, cols: Array) -> Iterator[tuple[Array, Array, bool]]:
+def _blocks(trial: AccountTrial, rows: Array, cols: Array) -> Iterator[tuple[Array, Array, bool]]:
     """Blocks of these lines, and whether a lattice of their outputs has already confirmed each."""
     fits = np.zeros((0, 0), bool)
     if len(rows) * len(cols) > _MOST_SIMULATED and min(len(rows), len(cols)) >= _LATTICE:
@@ -107,7 +107,7 @@ def _by_majority(closed: Array, live: Array) -> Array:
     return np.asarray((shares >= 1 - _MISSES) | (closed & (shares > _MISSES)))
 
 
-def _place(region: Region, by_row: Array, by_col: Array) -> Place:
+def _place(region: SuspectRegion, by_row: Array, by_col: Array) -> Place:
     """A coarse output hides some of a fault's errors, so a few empty lines leave a place full."""
     lines = [
         np.flatnonzero(x) if x.any() else np.array([at])

@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ...hardware import FRACTAL, Array
+from ...sampling import evenly
 from ..evidence import crossing
-from .patch import Patch, evenly
+from .patch import Patch
 from .search import Search
 
 # Errors under this many bounds leave many outputs that the fault touched looking sound.
@@ -14,7 +15,7 @@ _FAINT = 6
 
 
 @dataclass(frozen=True, eq=False)
-class Region:
+class SuspectRegion:
     """The rectangle of suspect cells around one suspect.
 
     Attributes:
@@ -28,7 +29,7 @@ class Region:
     cols: range
 
     @classmethod
-    def around(cls, search: Search, row: int, col: int) -> "Region":
+    def around(cls, search: Search, row: int, col: int) -> "SuspectRegion":
         limits = search.rows_with(row), range(search.open.shape[1])
         corner = search.corner_of(row, col)
         cell = [_block(*x, FRACTAL) for x in zip((row, col), corner, limits, strict=True)]
@@ -45,7 +46,7 @@ class Region:
     def _open(self) -> Array:
         return self.search.open[self.rows.start : self.rows.stop, self.cols.start : self.cols.stop]
 
-    def reseeded(self) -> "Region | None":
+    def reseeded(self) -> "SuspectRegion | None":
         """The same region, entered where a later tile probably starts. None if it is small."""
         row, col = (
             x.start + max(side for side in (0, 16, 32, 64, 256) if side <= max(len(x) - FRACTAL, 0))

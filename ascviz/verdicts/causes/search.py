@@ -6,7 +6,7 @@ import numpy as np
 
 from ...hardware import Array
 from ..evidence import Evidence
-from .memory import Memory
+from .memory import OperandMemory
 
 # Work is counted in values passed over, each of which takes a few nanoseconds. It grows with the
 # matmul, from a floor that small ones seldom reach. A long K makes each measurement dearer.
@@ -24,7 +24,7 @@ class Search:
         k = self.product.k
         least = _LEAST_WORK * min(max(k, _USUAL_K), 8 * _USUAL_K) // _USUAL_K
         self.work = max(least, self.open.size * k // _PRODUCTS_A_VALUE)
-        self._of_b: dict[int, Memory] = {}
+        self._of_b: dict[int, OperandMemory] = {}
 
     def affords(self, work: int) -> bool:
         """Whether there is any work left. If so, this much is taken from it."""
@@ -38,12 +38,12 @@ class Search:
         self.work += _LEAST_WORK // 8
 
     @cached_property
-    def memory_of_a(self) -> Memory:
-        return Memory.of("A", self.product.a[None], 0)
+    def memory_of_a(self) -> OperandMemory:
+        return OperandMemory.of("A", self.product.a[None], 0)
 
-    def memory_of_b(self, index: int) -> Memory:
+    def memory_of_b(self, index: int) -> OperandMemory:
         if index not in self._of_b:
-            self._of_b[index] = Memory.of("B", self.product.b.swapaxes(1, 2), index)
+            self._of_b[index] = OperandMemory.of("B", self.product.b.swapaxes(1, 2), index)
         return self._of_b[index]
 
     @cached_property

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from ....hardware import FRACTAL
-from ...evidence import spread
+from ....sampling import scattered
 from ..account import Account, finite, says
 from ..patch import Patch
 from . import addresses
@@ -28,7 +28,7 @@ def account_of(patch: Patch, summed: Summed, bits: float) -> Account:
 def tails(patch: Patch) -> Iterator[Account]:
     """The sum stopped short of K. Running sums show where, on however few outputs."""
     product, window, k = patch.product, patch.window, patch.product.k
-    places = spread(np.flatnonzero(patch.usable), max(_MOST_PRODUCTS // k, 2 * FRACTAL))
+    places = scattered(np.flatnonzero(patch.usable), max(_MOST_PRODUCTS // k, 2 * FRACTAL))
     if k == 1 or not len(places):
         return
     rows, cols = np.unravel_index(places, patch.usable.shape)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from ....hardware import FRACTAL, Array, align, ceil_div
-from ..memory import TILE_SIDES, Buffer, Memory, Reading, Walk, tile_starts
+from ..memory import TILE_SIDES, Addressing, Buffer, OperandMemory, Walk, tile_starts
 from .fit import Fit, Pair
 
 # Values are clipped at this many times the median size, or outliers would make every peak.
@@ -21,7 +21,7 @@ _PITCH_RUNS, _PITCH_RUN_LENGTH = 32, 128
 _BUFFER_VALUES, _BUFFER_RUN_LENGTH, _WIDEST_BUFFER = 256, 32, 256
 
 
-def starts(fit: Fit, side: int, windows: list[Array], far: bool) -> Iterator[list[Reading]]:
+def starts(fit: Fit, side: int, windows: list[Array], far: bool) -> Iterator[list[Addressing]]:
     """The right pitch from another address: flat memory correlated with each window of K, by FFT.
 
     Memory is taken in blocks, the nearest first. If `far`, it goes on to the others, for one
@@ -63,7 +63,7 @@ def starts(fit: Fit, side: int, windows: list[Array], far: bool) -> Iterator[lis
         yield found
 
 
-def pitches(fit: Fit, side: int, windows: list[Array]) -> Iterator[list[Reading]]:
+def pitches(fit: Fit, side: int, windows: list[Array]) -> Iterator[list[Addressing]]:
     """The right address for the first run of a tile, and any pitch from there on."""
     memory, pull = fit.sides[side].memory, fit.pull(side)
     runs, first, template = _template(fit, side, pull, windows[0], _PITCH_RUNS, _PITCH_RUN_LENGTH)
@@ -88,7 +88,7 @@ def pitches(fit: Fit, side: int, windows: list[Array]) -> Iterator[list[Reading]
     yield found
 
 
-def buffers(fit: Fit, side: int, windows: list[Array]) -> Iterator[list[Reading]]:
+def buffers(fit: Fit, side: int, windows: list[Array]) -> Iterator[list[Addressing]]:
     """The right tile, written to its buffer or read from it with another pitch than its width."""
     memory, pull = fit.sides[side].memory, fit.pull(side)
     length = min(_BUFFER_RUN_LENGTH, len(windows[0] if memory.lines_are_runs else pull))
@@ -140,7 +140,7 @@ def _origins(fit: Fit, side: int, runs: Array) -> list[int]:
     return [x for x in starts if x < runs[-1]]
 
 
-def wrapped(memory: Memory, reading: Reading) -> list[Reading]:
+def wrapped(memory: OperandMemory, reading: Addressing) -> list[Addressing]:
     """A shift along the runs that happened in a buffer, where a row's end joins the next row."""
     shift = reading.start - memory.right.start
     if replace(reading, start=memory.right.start) != memory.right or not memory.pitch:
@@ -157,7 +157,9 @@ def wrapped(memory: Memory, reading: Reading) -> list[Reading]:
     ]
 
 
-def repeated_along_k(memory: Memory, reading: Reading, ks: Array, last: Reading) -> list[Reading]:
+def repeated_along_k(
+    memory: OperandMemory, reading: Addressing, ks: Array, last: Addressing
+) -> list[Addressing]:
     """A reading that was found at `ks`, as a loop over chunks of K would repeat it.
 
     `last` is the reading of the K indices just before.
@@ -176,11 +178,13 @@ def repeated_along_k(memory: Memory, reading: Reading, ks: Array, last: Reading)
             jumps.add(start - last.start - int(last.ks(np.array(first - length))))
             jumps.add((start - memory.right.start) * length // first)
         walks = (Walk(step, first, length, jump) for jump in jumps if jump != length * step)
-        found += [Reading(start, reading.lines, walk) for walk in walks]
+        found += [Addressing(start, reading.lines, walk) for walk in walks]
     return found
 
 
-def repeated_along_lines(memory: Memory, reading: Reading, first: int) -> list[Reading]:
+def repeated_along_lines(
+    memory: OperandMemory, reading: Addressing, first: int
+) -> list[Addressing]:
     """A reading that was found from line `first` on, as a loop over tiles would repeat it."""
     step, own_step = reading.lines.step, memory.right.lines.step
     if reading.buffer:
@@ -235,23 +239,25 @@ def other_tiles(fit: Fit) -> list[Pair]:
     return [] if pair == fit.right else [pair]
 
 
-def spilled(memories: tuple[Memory, Memory]) -> Pair:
+def spilled(memories: tuple[OperandMemory, OperandMemory]) -> Pair:
     """The row above, at the columns past N. A tile that is too wide writes those into this row."""
     a, b = memories
     return _moved(a, -1), _moved(b, b.shape[0])
 
 
-def _moved(memory: Memory, lines: int) -> Reading:
+def _moved(memory: OperandMemory, lines: int) -> Addressing:
     return replace(memory.right, start=memory.right.start + lines * memory.right.lines.step)
 
 
-def _along_runs(memory: Memory, start: int, walk: Walk) -> Reading:
+def _along_runs(memory: OperandMemory, start: int, walk: Walk) -> Addressing:
     if memory.lines_are_runs:
-        return Reading(start, walk, memory.right.ks)
-    return Reading(start, memory.right.lines, walk)
+        return Addressing(start, walk, memory.right.ks)
+    return Addressing(start, memory.right.lines, walk)
 
 
-def _best(fit: Fit, side: int, pull: Array, ks: Array, readings: list[Reading]) -> list[Reading]:
+def _best(
+    fit: Fit, side: int, pull: Array, ks: Array, readings: list[Addressing]
+) -> list[Addressing]:
     """The reading that fits a window best, now without clipping. It may fit only part of it."""
     if not readings:
         return []

@@ -7,7 +7,7 @@ import numpy as np
 
 from ....hardware import Array
 from ..account import finite
-from ..memory import Memory, Reading
+from ..memory import Addressing, OperandMemory
 from ..patch import Patch
 from .stretches import stretches
 
@@ -19,18 +19,18 @@ _MOST_CUT = 1e4
 # What weighing a change costs for each K index, in the units of `Search.work`.
 _WORK_AN_INDEX = 48
 
-Pair = tuple[Reading, Reading]
+Pair = tuple[Addressing, Addressing]
 
 
 @dataclass(frozen=True)
-class Side:
+class WhitenedSide:
     """The patch's rows of A or its columns of B, and the metric in which they are white.
 
     Real operands are correlated, one-signed or ruled by a few channels. Whitened, the products of
     different K indices are nearly orthogonal, so that each can be measured on its own.
     """
 
-    memory: Memory
+    memory: OperandMemory
     lines: Array
     root: Array
 
@@ -39,7 +39,7 @@ class Side:
         return np.asarray(self.root @ self.root.T)
 
     @classmethod
-    def of(cls, memory: Memory, lines: Array, excess: Array) -> "Side":
+    def of(cls, memory: OperandMemory, lines: Array, excess: Array) -> "WhitenedSide":
         """`excess` is how many times too large each line's outputs are."""
         ks = np.arange(memory.shape[1])
         values = finite(memory.read(memory.right.addresses(lines, ks)))
@@ -51,7 +51,7 @@ class Side:
         directions /= (sizes * np.maximum(excess, 1))[:, None]
         return cls(memory, lines, directions / np.sqrt(np.maximum(strengths, 0) + ridge))
 
-    def factors(self, reading: Reading) -> "Factors":
+    def factors(self, reading: Addressing) -> "Factors":
         ks = np.arange(self.memory.shape[1])
         values = finite(self.memory.read(reading.addresses(self.lines, ks)))
         white = self.metric @ values
@@ -108,7 +108,7 @@ class Fit:
         sums = np.where(self.usable, patch.sums, 0)
         due = np.where(self.usable, patch.window.sums, 0)
         self.sides = tuple(
-            Side.of(memory, lines, _excess(sums, due, axis))
+            WhitenedSide.of(memory, lines, _excess(sums, due, axis))
             for memory, lines, axis in zip(patch.memories, patch.at, (1, 0), strict=True)
         )
         a, b = patch.memories

@@ -8,7 +8,7 @@ import numpy as np
 
 from ....hardware import FRACTAL, Array
 from ..account import Account
-from ..memory import Reading
+from ..memory import Addressing
 from ..patch import Patch
 from . import addresses
 from .accounts import account_of
@@ -146,10 +146,10 @@ def _recount(fit: Fit) -> None:
             return
 
 
-def _offer(fit: Fit, side: int, readings: list[Reading]) -> Change:
+def _offer(fit: Fit, side: int, readings: list[Addressing]) -> Change:
     """The best of these readings, as it is, or as a loop over K or a buffer would give it."""
 
-    def weigh(reading: Reading) -> Change:
+    def weigh(reading: Addressing) -> Change:
         return fit.weigh((fit.right[0], reading) if side else (reading, fit.right[1]), may_add=True)
 
     best = _best([weigh(x) for x in dict.fromkeys(readings)])

@@ -8,7 +8,7 @@ from ....hardware import FRACTAL, Array
 from ....wording import first_few
 from ...evidence import Product
 from ..account import Claim, Place, span
-from ..memory import Memory, Reading
+from ..memory import Addressing, OperandMemory
 from ..patch import Patch
 from .addresses import spilled
 from .stretches import runs_of
@@ -122,14 +122,14 @@ def _of_strays(summed: Summed, patch: Patch, place: Place) -> tuple[str, str]:
     return cause, words
 
 
-def _is_tile(memory: Memory, reading: Reading) -> bool:
+def _is_tile(memory: OperandMemory, reading: Addressing) -> bool:
     """Whether a reading is the right one for lines that lie whole fractals away."""
     lines, rest = divmod(reading.start - memory.right.start, memory.right.lines.step or 1)
     is_shifted = replace(reading, start=memory.right.start) == memory.right
     return is_shifted and not rest and not lines % FRACTAL and abs(lines) < memory.shape[0]
 
 
-def _of_one_side(summed: Summed, terms: Terms, memory: Memory, at: range) -> tuple[str, str]:
+def _of_one_side(summed: Summed, terms: Terms, memory: OperandMemory, at: range) -> tuple[str, str]:
     right, name = memory.right, memory.name
     reading = terms.pair["AB".index(name)]
     named, k = summed.search.named, len(summed.times)
@@ -169,7 +169,7 @@ def _of_one_side(summed: Summed, terms: Terms, memory: Memory, at: range) -> tup
     return _of_a_shift(summed, terms, memory, at[int(np.argmax(starts >= 0))])
 
 
-def _of_a_shift(summed: Summed, terms: Terms, memory: Memory, line: int) -> tuple[str, str]:
+def _of_a_shift(summed: Summed, terms: Terms, memory: OperandMemory, line: int) -> tuple[str, str]:
     """The first stretch that is misread and lies in one piece."""
     side, name, right = "AB".index(memory.name), memory.name, memory.right
     reading, named, k = terms.pair[side], summed.search.named, len(summed.times)
