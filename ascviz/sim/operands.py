@@ -14,8 +14,9 @@ from ..hardware import (
     bits_of,
     format_of,
     get_format,
+    to_float64,
+    value_table,
 )
-from ..hardware.arrays import to_float64, value_table
 from .adding import rounded
 from .arithmetic import Adder
 from .native.packing import DECODABLE
@@ -94,7 +95,7 @@ class Operand:
         magnitude = np.iinfo(codes.dtype).max >> 1
         top = max(codes.view(f"i{codes.itemsize}").max(), codes.max() & magnitude)
         ends = np.array([0, top], codes.dtype)
-        if 2.0 ** (format.min_exponent - format.fraction_bits) < low:
+        if format.least_subnormal < low:
             ends[0] = ((codes & magnitude) - 1).min()
         ends[:1] += 1
         # Not by way of the table, where saturation has made NaN look small.

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..hardware import Array, ceil_div
-from ..schedule import Leaf, Ordered, Sum, cut
+from ..schedule import Leaf, Sum, by_neighbours, cut, in_sequence
 
 # The float32 values in one repeat of a vector instruction, which is 256 bytes.
 REPEAT = 64
@@ -48,23 +48,14 @@ class RowOrder:
 
     def tree(self, dtype: str = "float32", first: int = 0) -> Sum:
         """The tree of adds that round to `dtype`, with the terms numbered from `first`."""
-
-        def in_sequence(terms: list[Sum]) -> Sum:
-            return terms[0] if len(terms) == 1 else Ordered(terms, dtype)
-
-        def by_neighbours(terms: list[Sum]) -> Sum:
-            while len(terms) > 1:
-                terms = [in_sequence(terms[i : i + 2]) for i in range(0, len(terms), 2)]
-            return terms[0]
-
         row: list[Sum] = [Leaf(first + i) for i in range(self.length)]
         for kind, start, count, width in self.steps:
             terms = row[start : start + count]
             if kind == StepKind.TREES:
-                sums = [by_neighbours(terms[i : i + width]) for i in range(0, count, width)]
+                sums = [by_neighbours(terms[i : i + width], dtype) for i in range(0, count, width)]
             else:
                 lanes = width if kind == StepKind.LANES else 1
-                sums = [in_sequence(terms[lane::width]) for lane in range(lanes)]
+                sums = [in_sequence(terms[lane::width], dtype) for lane in range(lanes)]
             row[start : start + len(sums)] = sums
         return row[0]
 
