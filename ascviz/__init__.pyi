@@ -1,10 +1,13 @@
 from . import acl as acl
 from . import device as device
 from . import ops as ops
+from . import plots as plots
 from . import testing as testing
 from . import torch as torch
+from . import widgets as widgets
 from .dump import Dump as Dump
 from .dump import Record as Record
+from .dump import dump_text as dump_text
 from .dump import stitch as stitch
 from .dump import write_dump as write_dump
 from .errors import AscvizError as AscvizError
@@ -17,6 +20,7 @@ from .files import parse_tensor as parse_tensor
 from .files import parse_tiling as parse_tiling
 from .files import read_dump as read_dump
 from .files import read_tiling as read_tiling
+from .files import read_tilings as read_tilings
 from .hardware import CHIPS as CHIPS
 from .hardware import Chip as Chip
 from .hardware import Format as Format
@@ -38,6 +42,7 @@ from .planner import RangeTiling as RangeTiling
 from .planner import TCubeTiling as TCubeTiling
 from .planner import TPosition as TPosition
 from .planner import estimate as estimate
+from .planner import nearest_legal as nearest_legal
 from .planner import plan as plan
 from .plots import figure as figure
 from .saving import load as load
@@ -54,6 +59,7 @@ from .sim import aocl as aocl
 from .sim import matmul as matmul
 from .sim import nearest_kernel as nearest_kernel
 from .sim import trace as trace
+from .studies import exercises as exercises
 from .studies.consistency import batch_consistency as batch_consistency
 from .studies.consistency import row_consistency as row_consistency
 from .studies.operands import random_operand as random_operand
@@ -62,6 +68,7 @@ from .studies.porting import compare_chips as compare_chips
 from .studies.probe import probe as probe
 from .studies.probe import read_probe as read_probe
 from .studies.probe import write_probe as write_probe
+from .studies.sweep import quantize as quantize
 from .studies.sweep import sweep as sweep
 from .studies.variance import variance as variance
 from .tiling import Tiling as Tiling
@@ -69,3 +76,4 @@ from .verdicts.compare import compare as compare
 from .verdicts.diagnose import diagnose as diagnose
 from .verdicts.diagnose import diagnose_folder as diagnose_folder
 from .widgets import explore as explore
+from .widgets.memory_map import TailView as TailView
