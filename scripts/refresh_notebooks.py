@@ -54,6 +54,8 @@ def tidy(notebook):
     for output in outputs(notebook):
         # Its model has gone with the kernel, so JupyterLab would show an error in its place.
         output.get("data", {}).pop("application/vnd.jupyter.widget-view+json", None)
+        # A random tag, by which a live view finds its outputs.
+        output.get("metadata", {}).pop("ascviz", None)
     return notebook
 
 

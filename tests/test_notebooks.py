@@ -1,20 +1,23 @@
 """The tutorials: what is committed, what they do when run, and their exercises."""
 
 import base64
+import importlib.util
 import io
 import re
 
 import nbformat
 import pytest
+from nbformat.v4 import new_code_cell
 from PIL import Image
 
 import ascviz as av
+from ascviz import exercises
 from ascviz.device import DataCopy, DataCopyPad
-from ascviz.studies import exercises
 from scripts.refresh_notebooks import NOTEBOOKS, execute, outputs, stderr, tidy
 
 MAX_BYTES = 450_000
 REAL_LAYER = NOTEBOOKS[7]
+WITH_TORCH = NOTEBOOKS[10:]
 each_notebook = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
 
 
@@ -40,8 +43,8 @@ def printed(notebook):
     ]
 
 
-def test_there_are_nine_and_the_tour_links_to_the_rest():
-    assert [path.name[:2] for path in NOTEBOOKS] == [f"0{number}" for number in range(1, 10)]
+def test_there_are_twelve_and_the_tour_links_to_the_rest():
+    assert [path.name[:2] for path in NOTEBOOKS] == [f"{number:02}" for number in range(1, 13)]
     assert all(f"]({path.name})" in NOTEBOOKS[0].read_text("utf-8") for path in NOTEBOOKS[1:])
 
 
@@ -67,7 +70,7 @@ def test_committed_file_is_small_and_shows_pictures(path):
     counts = [cell.execution_count for cell in notebook.cells if cell.cell_type == "code"]
     assert counts == list(range(1, len(counts) + 1))
     assert stderr(notebook) == ""
-    assert not re.search(r"vnd\.jupyter\.widget|iopub\.|\"traceback\"", text)
+    assert not re.search(r"vnd\.jupyter\.widget|iopub\.|\"ascviz\":|\"traceback\"", text)
     assert not re.search(r"/(home|root|tmp|Users)/", "".join(printed(notebook)))
 
 
@@ -75,8 +78,8 @@ def test_committed_file_is_small_and_shows_pictures(path):
 @each_notebook
 def test_runs_and_says_what_is_committed(path):
     stored, fresh = read(path), tidy(execute(read(path)))
-    if path == REAL_LAYER and stderr(fresh).startswith("Missing: model.safetensors"):
-        pytest.skip("The model cannot be downloaded")
+    if stderr(fresh).startswith("Missing: "):
+        pytest.skip(stderr(fresh).splitlines()[0])
     assert stderr(fresh) == ""
     assert len(pictures(fresh)) == len(pictures(stored))
     # The prose quotes these. After a change, run scripts/refresh_notebooks.py and read it again.
@@ -93,6 +96,40 @@ def test_real_layer_offline_says_what_is_missing(tmp_path):
     assert len(pictures(notebook)) == len(pictures(read(REAL_LAYER)))
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("path", WITH_TORCH, ids=lambda path: path.stem)
+def test_without_torch_it_says_so_and_ends(path):
+    notebook = read(path)
+    notebook.cells.insert(0, new_code_cell("import sys; sys.modules['torch'] = None"))
+    missing, consequence = stderr(execute(notebook)).splitlines()
+    assert missing.startswith("Missing: PyTorch")
+    assert "will do nothing" in consequence
+    assert "%pip install torch transformers" in "".join(sources(notebook, "markdown"))
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not importlib.util.find_spec("transformers"), reason="Needs Transformers")
+def test_a_model_offline_says_what_is_missing(tmp_path):
+    empty = {"HF_HOME": str(tmp_path), "HF_HUB_CACHE": str(tmp_path)}
+    notebook = execute(read(WITH_TORCH[-1]), HF_HUB_OFFLINE="1", **empty)
+    assert re.match(r"Missing: \S*SmolLM2.* internet access", stderr(notebook))
+
+
+def test_the_diagnosis_takes_other_files_with_one_cell_changed(tmp_path):
+    a, b = av.random_operand(80, 200), av.random_operand(200, 96, side="b")
+    arrays = {"x1": a, "x2": b, "build1": av.matmul(a, b), "build2": av.matmul(a[:, :192], b[:192])}
+    for name, array in arrays.items():
+        array.tofile(tmp_path / f"{name}.bin")
+    (tmp_path / "tiling.bin").write_bytes(av.plan(80, 96, 200).to_bytes())
+    first, *rest = sources(read(NOTEBOOKS[6]), "code")
+    for sample, own in {"96": "80", "128": "96", "4104": "200"}.items():
+        first = first.replace(sample, own)
+    names = {}
+    exec(first.replace("av.exercises.two_builds()", repr(tmp_path.as_posix())), names)
+    exec("\n".join(cell for cell in rest if "av.explore" not in cell), names)
+    assert [each.cause for each in names["diagnoses"].values()] == [None, "k-tail"]
+
+
 @pytest.mark.parametrize("path", NOTEBOOKS[1:5], ids=lambda path: path.stem)
 def test_exercises_start_unsolved_and_the_printed_answers_solve_them(path):
     notebook = read(path)
@@ -102,9 +139,9 @@ def test_exercises_start_unsolved_and_the_printed_answers_solve_them(path):
 
     (answers,) = re.findall(r"```python\n(.*?)```", sources(notebook, "markdown")[-1], re.DOTALL)
     assert set(re.findall(r"exercises\.(\w+)\(", answers)) == asked
-    asserted = re.sub(r"(exercises\..*?\))(  #.*)?$", r"assert \1.correct", answers, flags=re.M)
+    asserted = re.sub(r"(av\.exercises\..*?\))(  #.*)?$", r"assert \1.correct", answers, flags=re.M)
     assert asserted.count("assert ") >= 3
-    exec(asserted, {"av": av, "exercises": exercises})
+    exec(asserted, {"av": av})
 
 
 def copier(copy, tail):
@@ -122,12 +159,15 @@ def copier(copy, tail):
     [
         ("tallest_block", [32], "so is 48"),
         ("tallest_block", [40], "multiple of 16"),
-        ("tallest_block", [64], "above singleCoreM"),
+        ("tallest_block", [64], "24 more than M has"),
         ("tallest_block", ["48"], "whole number"),
         ("widest_double_block", [144], "so is 160"),
-        ("widest_double_block", [336], "L0C overflows"),
-        ("fast_block", [128, 256], "times as long"),
-        ("fast_block", [512, 256], "L0C overflows"),
+        ("widest_double_block", [170], "170 lies between 160 and 176"),
+        ("widest_double_block", [176], "take 135,168 of L0C's 131,072"),
+        ("fast_block", [128, 256], "50% of L0C, which leaves room for double buffering"),
+        ("fast_block", [512, 256], "200% of L0C"),
+        ("fast_block", [16, 4096], "too long"),
+        ("fast_block", [256, 250], "baseN must be a multiple of 16"),
         ("order_matters", [1, 2, 3], "Every run gave 6.0"),
         ("order_matters", [1e6, 1, 1], "finite float16"),
         ("steady_type", ["float32"], "do not round at all"),
@@ -152,6 +192,7 @@ def copier(copy, tail):
 def test_a_wrong_answer_gets_its_own_hint(name, answer, hint):
     feedback = getattr(exercises, name)(*answer)
     assert feedback.correct is False
+    assert feedback.outcome == "fail"
     assert hint in feedback.summary
 
 

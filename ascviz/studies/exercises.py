@@ -1,8 +1,12 @@
-"""Checkers for the exercises of notebooks 2 to 5. Each simulates the answer that it is given."""
+"""The notebooks' exercises. Each checker simulates the answer that it is given."""
 
+import atexit
+import shutil
+import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import wraps
+from pathlib import Path
 from typing import Any, ParamSpec
 
 import numpy as np
@@ -10,24 +14,30 @@ import numpy as np
 from .. import acl
 from ..device import Device, OutOfBoundsError, run
 from ..errors import AscvizError, TilingError, check_int
-from ..hardware import FRACTAL, Array, as_array, cast
+from ..hardware import FRACTAL, Array, as_array, cast, get_chip
 from ..planner import estimate, plan
-from ..result import Result
-from ..sim import Kernel, check_kernel
+from ..result import Outcome, Verdict
+from ..sim import Kernel, check_kernel, matmul
 from .consistency import batch_consistency, row_consistency
 from .operands import random_operand
 from .variance import variance
 
 P = ParamSpec("P")
-Verdict = tuple[bool, str]
+Judgement = tuple[bool, str]
 
 
 @dataclass(frozen=True)
-class Feedback(Result):
+class Feedback(Verdict):
     """How an answer did. `correct` is None while there is no answer."""
 
     correct: bool | None
     message: str
+
+    @property
+    def outcome(self) -> Outcome:
+        if self.correct is None:
+            return "inconclusive"
+        return "pass" if self.correct else "fail"
 
     @property
     def summary(self) -> str:
@@ -35,7 +45,7 @@ class Feedback(Result):
         return f"{opening} {self.message}"
 
 
-def _exercise(judge: Callable[P, Verdict]) -> Callable[P, Feedback]:
+def _exercise(judge: Callable[P, Judgement]) -> Callable[P, Feedback]:
     """Let an answer be left as `...`, and give ascviz's refusal of one as the hint."""
 
     @wraps(judge)
@@ -56,53 +66,85 @@ def _operands(m: int, n: int, k: int, dtype: Any = "float16") -> tuple[Array, Ar
     return random_operand(m, k, dtype), random_operand(k, n, dtype, side="b")
 
 
-def _largest(attempt: Callable[[int], object], size: int, hint: str) -> Verdict:
-    """Whether a base size can be planned, and the next one up cannot."""
-    attempt(size)
+def _ragged(name: str, size: int) -> str:
+    """Why a base size that is no multiple of 16 will not do. Empty if it is one."""
+    below = check_int(name, size) // FRACTAL * FRACTAL
+    if below == size:
+        return ""
+    return (
+        f"The Cube works on whole 16 x 16 fractals, so {name} must be a multiple of 16. "
+        f"{size} lies between {below} and {below + FRACTAL}."
+    )
+
+
+def _is_legal(m: int, n: int, k: int, **settings: Any) -> bool:
     try:
-        attempt(size + FRACTAL)
-    except TilingError as error:
-        return True, f"{size} is legal, and {size + FRACTAL} is not. {error}"
-    return False, f"{size} is legal, but so is {size + FRACTAL}. {hint}"
+        plan(m, n, k, **settings)
+    except TilingError:
+        return False
+    return True
 
 
 @_exercise
-def tallest_block(base_m: int) -> Verdict:
+def tallest_block(base_m: int) -> Judgement:
     """The largest baseM for M = 40 and N = K = 1024, on one core."""
-    return _largest(
-        lambda size: plan(40, 1024, 1024, cores=1, base_m=size),
-        check_int("base_m", base_m),
-        "A block may hang over the edge of M by less than one fractal.",
+    if hint := _ragged("baseM", base_m):
+        return False, hint
+    is_legal, is_next_legal = (
+        _is_legal(40, 1024, 1024, cores=1, base_m=size) for size in (base_m, base_m + FRACTAL)
     )
+    rule = "A block may hang over the edge of M, but by less than one fractal of 16 rows."
+    if not is_legal:
+        return False, f"{base_m} rows are {base_m - 40} more than M has. {rule}"
+    if is_next_legal:
+        return False, f"{base_m} is legal, but so is {base_m + FRACTAL}. {rule}"
+    return True, f"{base_m} is legal, and {base_m + FRACTAL} is not. {rule}"
 
 
 @_exercise
-def widest_double_block(base_n: int) -> Verdict:
+def widest_double_block(base_n: int) -> Judgement:
     """The largest baseN beside baseM = 96 on a 910B, with L0C double-buffered."""
-    return _largest(
-        lambda size: plan(4096, 4096, 4096, base_m=96, base_n=size, db_l0c=2),
-        check_int("base_n", base_n),
-        "Two blocks of 4-byte sums share L0C's 131,072 bytes.",
+    if hint := _ragged("baseN", base_n):
+        return False, hint
+    is_legal, is_next_legal = (
+        _is_legal(4096, 4096, 4096, base_m=96, base_n=size, db_l0c=2)
+        for size in (base_n, base_n + FRACTAL)
     )
+    used = (
+        f"Two buffers of 96 x {base_n} sums, at 4 bytes each, take {2 * 96 * base_n * 4:,} of "
+        f"L0C's {get_chip('910B').l0c:,} bytes."
+    )
+    if not is_legal:
+        return False, f"{used} The sums are float32 whatever C is, and both buffers must fit."
+    if is_next_legal:
+        return False, f"{base_n} is legal, but so is {base_n + FRACTAL}. {used}"
+    return True, f"{used} Another 16 columns would not fit."
 
 
 @_exercise
-def fast_block(base_m: int, base_n: int) -> Verdict:
+def fast_block(base_m: int, base_n: int) -> Judgement:
     """A block for 4096 x 4096 x 4096 on a 950PR, within 2% of the planner's estimated time."""
-    tiling = plan(4096, 4096, 4096, chip="950PR", base_m=base_m, base_n=base_n)
-    ratio = estimate(tiling).cycles / estimate(plan(4096, 4096, 4096, chip="950PR")).cycles
-    l0c = tiling.occupancy()["L0C"]
-    said = (
-        f"It fills {l0c.used / l0c.capacity:.0%} of L0C, and takes an estimated {ratio:.2f} times "
-        "as long as the planner's choice."
-    )
+    if hint := _ragged("baseM", base_m) or _ragged("baseN", base_n):
+        return False, hint
+    chip, advice = get_chip("950PR"), "A large, square block loads the least for each product."
+    share = base_m * base_n * 4 / chip.l0c
+    room = f"One {base_m} x {base_n} block of 4-byte sums takes {share:.0%} of L0C"
+    if share > 1:
+        return False, f"{room}, so even a single buffer does not fit."
+    if not _is_legal(4096, 4096, 4096, chip=chip, base_m=base_m, base_n=base_n):
+        return False, f"{room}, but its long side is too long for the inputs' buffers. {advice}"
+    tiling = plan(4096, 4096, 4096, chip=chip, base_m=base_m, base_n=base_n)
+    ratio = estimate(tiling).cycles / estimate(plan(4096, 4096, 4096, chip=chip)).cycles
+    if tiling.db_l0c == 2:
+        room += ", which leaves room for double buffering"
+    said = f"{room}. It takes an estimated {ratio:.2f} times as long as the planner's choice."
     if ratio <= 1.02:
         return True, said
-    return False, f"{said} A large, square block loads the least for each product."
+    return False, f"{said} {advice}"
 
 
 @_exercise
-def order_matters(x: float, y: float, z: float) -> Verdict:
+def order_matters(x: float, y: float, z: float) -> Judgement:
     """Three float16 partial sums whose total depends on the order of their atomic adds."""
     a = np.zeros((1, 3 * FRACTAL), np.float16)
     for start, value in zip(range(0, a.size, FRACTAL), (x, y, z), strict=True):
@@ -121,7 +163,7 @@ def order_matters(x: float, y: float, z: float) -> Verdict:
 
 
 @_exercise
-def steady_type(dtype: str) -> Verdict:
+def steady_type(dtype: str) -> Judgement:
     """An input type for which 8 atomic K slices give the same bits in every run."""
     study = variance(*_operands(32, 32, 2048, dtype), Kernel(split_k=8))
     if study.distinct == 1:
@@ -133,7 +175,7 @@ def steady_type(dtype: str) -> Verdict:
 
 
 @_exercise
-def fast_and_repeatable(split_k: int, determinism: int) -> Verdict:
+def fast_and_repeatable(split_k: int, determinism: int) -> Judgement:
     """Settings for 64 x 64 x 16384 that repeat, in an estimated 10 µs or less."""
     tiling = plan(64, 64, 16384, split_k=split_k)
     study = variance(*_operands(64, 64, 16384), tiling, determinism=determinism)
@@ -148,7 +190,7 @@ def fast_and_repeatable(split_k: int, determinism: int) -> Verdict:
 
 
 @_exercise
-def twin_row(row: int) -> Verdict:
+def twin_row(row: int) -> Judgement:
     """A row of 768 x 256 x 4096 with K shift that has row 0's bits, on another core."""
     a, b = _operands(1, 256, 4096)
     study = row_consistency(a, b, Kernel(k_shift=True), m=768)
@@ -173,7 +215,7 @@ def _distinct(kernel: Kernel, level: int, across: str) -> int:
 
 
 @_exercise
-def lowest_levels(runs: int, rows: int, batches: int) -> Verdict:
+def lowest_levels(runs: int, rows: int, batches: int) -> Judgement:
     """The lowest levels at which each of these agree, for a kernel with K shift and no K split."""
     kernel = Kernel(k_shift=True)
     for across, answer in {"runs": runs, "rows": rows, "batches": batches}.items():
@@ -186,7 +228,7 @@ def lowest_levels(runs: int, rows: int, batches: int) -> Verdict:
 
 
 @_exercise
-def invariant_kernel(kernel: Kernel) -> Verdict:
+def invariant_kernel(kernel: Kernel) -> Judgement:
     """A kernel that splits K, and at level 0 agrees across runs, rows and batch sizes."""
     kernel = check_kernel(kernel)
     hints = {
@@ -205,7 +247,7 @@ def invariant_kernel(kernel: Kernel) -> Verdict:
 
 
 @_exercise
-def nz_index(index: int) -> Verdict:
+def nz_index(index: int) -> Judgement:
     """Where row 18, column 20 lies in the L0C dump of a 32 x 48 tile."""
     a, b = np.zeros((32, FRACTAL), np.float16), np.zeros((FRACTAL, 48), np.float16)
     # C[row, col] = 48 * row + col, so each dumped value says where it came from.
@@ -219,7 +261,7 @@ def nz_index(index: int) -> Verdict:
 
 
 @_exercise
-def fractals_that_fit(fractals: int) -> Verdict:
+def fractals_that_fit(fractals: int) -> Judgement:
     """The most whole fractals of each of 16 L0C tiles that one core can dump, losing no record."""
     fractals = check_int("fractals", fractals)
     tiling = plan(512, 1024, 64, cores=1, base_m=128, base_n=256)
@@ -236,7 +278,7 @@ def fractals_that_fit(fractals: int) -> Verdict:
 
 
 @_exercise
-def safe_copy(kernel: Callable[..., object]) -> Verdict:
+def safe_copy(kernel: Callable[..., object]) -> Judgement:
     """A kernel (core, x, y) for 4 blocks that copies 100 halves and stays inside both tensors."""
     device, values = Device(), np.arange(1, 101, dtype=np.float16)
     x, y = device.tensor("x", values), device.zeros("y", len(values), "half")
@@ -253,3 +295,18 @@ def safe_copy(kernel: Callable[..., object]) -> Verdict:
             "rounds down to whole 32-byte blocks, and DataCopyPad does not."
         )
     return True, "y equals x, and no access leaves its tensor."
+
+
+def two_builds() -> Path:
+    """Notebook 7's case, in a temporary folder: operands, a tiling, and two builds' outputs."""
+    folder = Path(tempfile.mkdtemp(prefix="ascviz-"))
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    rng = np.random.default_rng(0)
+    a, b = (rng.normal(size=shape).astype(np.float16) for shape in [(96, 4104), (4104, 128)])
+    sound, faulty = matmul(a, b, Kernel(split_k=8), determinism=0, seed=0), matmul(a, b)
+    faulty[48:, 64:] = matmul(a[48:, :4096], b[:4096, 64:])
+    for name, array in {"x1": a, "x2": b, "build1": sound, "build2": faulty}.items():
+        array.tofile(folder / f"{name}.bin")
+    tiling = plan(96, 128, 4104, cores=4, base_m=48, base_n=64)
+    (folder / "tiling.bin").write_bytes(tiling.to_bytes())
+    return folder
