@@ -86,7 +86,8 @@ OTHERS = {
 }
 
 # Move a control by one step, and wait for the frame that follows the new picture.
-TIME_ONE_MOVE = """(output, [control, step]) => new Promise(resolve => {
+TIME_ONE_MOVE = """(output, [control, step]) => new Promise((resolve, reject) => {
+    setTimeout(() => reject(Error("The picture did not change")), 30000);
     const start = performance.now();
     const done = () => {
         frames.disconnect();
@@ -134,6 +135,10 @@ def _median_ms(notebook, label: str, moves: int = MOVES) -> float:
     is_at_end = control.get_attribute("aria-valuenow") == (
         control.get_attribute("aria-valuemax") or "none"
     )
+    # A list's first option often stands for its second, and so draws the same picture.
+    if control.evaluate("control => control.length > 2"):
+        control.select_option(index=1)
+        notebook.settle()
     times = []
     for move in range(moves + 1):
         times.append(output.evaluate(TIME_ONE_MOVE, [control, (-1) ** (move + is_at_end)]))

@@ -112,3 +112,11 @@ def test_progress_leaves_nothing_under_the_cell(notebook):
     notebook.settle()
     assert out.inner_text() == ""
     assert not out.locator("[data-mime-type]").count()
+
+
+def test_slow_work_shows_that_the_view_is_busy(notebook):
+    out = notebook.show("import time\nx = av.explore(av.plan(64, 64, 64)); x")
+    notebook.execute("draw = x.options; x.options = lambda: time.sleep(1) or draw()")
+    notebook.control("K shift").check()
+    expect(out.get_by_text("Working")).to_be_visible()
+    expect(out.get_by_text("Working")).to_have_count(0)

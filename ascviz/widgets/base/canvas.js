@@ -2,6 +2,7 @@
 
 const HELP = "Drag or Ctrl+scroll to zoom, Shift+drag to pan.";
 const REVEAL_MS = 5000;
+const BUSY_MS = 350;
 
 function make(tag, className = "", text = "") {
   const element = document.createElement(tag);
@@ -88,9 +89,19 @@ class Page {
     const alert = this.model.get("alert");
     this.setHtml(this.lead, alert || (this.banner ?? ""));
     this.root.classList.toggle("ascviz-failed", !!alert);
-    for (const each of this.exports) each.disabled = !!alert;
+    for (const each of this.exports) each.toggleAttribute("disabled", !!alert);
     if (alert) this.code.textContent = "";
     this.still.changed();
+  }
+
+  /** Only work that takes a noticeable time shows, so a quick redraw costs the page nothing here. */
+  showBusy() {
+    const show = () => (this.busy.textContent = this.model.get("busy"));
+    if (this.busy.textContent) show();
+    else if (this.model.get("busy")) this.busyTimer ??= setTimeout(show, BUSY_MS);
+    if (this.model.get("busy")) return;
+    clearTimeout(this.busyTimer);
+    this.busyTimer = null;
   }
 
   /** The kernel has escaped all the text in it. */
@@ -119,7 +130,6 @@ class Page {
   placePlots(bands) {
     const old = this.views;
     this.views = new Map();
-    this.swatches = [];
     for (const gone of this.bands.splice(bands.length)) gone.remove();
     bands.forEach((band, i) => {
       const [row, legend] = (this.bands[i] ??= this.addBand(i)).children;
@@ -136,7 +146,9 @@ class Page {
         const zoom = this.zooms[plot.link];
         if (zoom && !(fits(zoom[0], plot.x) && fits(zoom[1], plot.y))) delete this.zooms[plot.link];
       });
-      legend.replaceChildren(...band.legend.map((entry) => this.legendEntry(entry)));
+      const entries = JSON.stringify(band.legend);
+      if (legend.entries !== entries) legend.replaceChildren(...band.legend.map((entry) => this.legendEntry(entry)));
+      legend.entries = entries;
     });
     for (const [key, view] of old) if (!this.views.has(key)) view.element.remove();
   }
@@ -156,8 +168,7 @@ class Page {
       bar.style.background = `linear-gradient(to right, ${entry.colors})`;
       item.append(make("span", "end", entry.ends[0]), bar, entry.ends[1]);
     } else if (entry.kind !== "remark") {
-      item.prepend(make("canvas"));
-      this.swatches.push([item.firstChild, entry]);
+      item.prepend(Object.assign(make("canvas"), { entry }));
     }
     return item;
   }
@@ -168,8 +179,11 @@ class Page {
     this.ink = theme("ink");
     if (!this.ink) return;
     for (const view of this.views.values()) view.paint(theme);
-    for (const [canvas, entry] of this.swatches ?? []) paintSwatch(canvas, entry, theme);
-    this.reset.hidden = Object.keys(this.zooms).length === 0;
+    for (const canvas of this.root.querySelectorAll(".ascviz-entry > canvas")) {
+      if (canvas.ink !== this.ink) paintSwatch(canvas, canvas.entry, theme);
+      canvas.ink = this.ink;
+    }
+    this.reset.toggleAttribute("hidden", Object.keys(this.zooms).length === 0);
     this.paintTops();
   }
 
@@ -274,7 +288,7 @@ function render({ model, el }) {
   const page = new Page(model, el);
   model.on("change:frame", () => page.showFrame());
   model.on("change:alert", () => page.showStatus());
-  model.on("change:busy", () => (page.busy.textContent = model.get("busy")));
+  model.on("change:busy", () => page.showBusy());
   model.on("msg:custom", page.requests.receive);
   page.showFrame();
 

@@ -36,7 +36,7 @@ class PlotView {
 
   paintTop(theme) {
     const { cursor, overlays } = this.page;
-    this.top.hidden = !cursor && !this.drag;
+    this.top.toggleAttribute("hidden", !cursor && !this.drag);
     if (this.top.hidden) return;
     const pen = prepare(this.top, ...this.plot.size);
     const [x, y] = this.rulers;
