@@ -9,10 +9,10 @@ from ..errors import AscvizError
 from ..ops import Context, Operation, OperatorStudy
 from ..result import Result
 from ..wording import counted, first_few
-from .settings import WHAT_IF, Settings
+from .settings import WHAT_IF, ModelSettings
 
 
-class Call(NamedTuple):
+class SimulatedCall(NamedTuple):
     """One simulated call. Its arrays are the model's own memory, so copy it to keep it.
 
     Attributes:
@@ -40,7 +40,7 @@ class Simulation(Result):
     """
 
     model: str
-    settings: Settings
+    settings: ModelSettings
     calls: Counter[tuple[str, str]] = field(default_factory=Counter)
     host: Counter[str] = field(default_factory=Counter)
     formats: dict[str, str | None] = field(default_factory=dict)
@@ -111,13 +111,13 @@ class Simulation(Result):
         return f"<Simulation: {counted(self.calls.total(), 'simulated call')} of {self.model}>"
 
 
-def shown(layer: str) -> str:
+def layer_text(layer: str) -> str:
     """A module's name in a sentence."""
     return layer or "the model's own forward"
 
 
 def _listed(layers: list[str]) -> str:
-    return first_few([shown(layer) for layer in layers])
+    return first_few([layer_text(layer) for layer in layers])
 
 
 def _tallied(counts: Counter[str]) -> str:

@@ -18,7 +18,7 @@ _MAX_PATTERNS = 100_000
 
 
 @dataclass(frozen=True)
-class Settings:
+class ModelSettings:
     """How a model is simulated. See `simulate` for each field."""
 
     kernel: Kernel
@@ -44,7 +44,7 @@ class Settings:
         hccl_deterministic: bool | str = False,
         row_parallel: str | Iterable[str] | None = None,
         attention: str = "inference",
-    ) -> "Settings":
+    ) -> "ModelSettings":
         return cls(
             _model_kernel(chip, check_kernel(kernel)),
             check_formats(formats),
@@ -57,7 +57,7 @@ class Settings:
         )
 
     @classmethod
-    def split(cls, keywords: Mapping[str, Any]) -> tuple["Settings", dict[str, Any]]:
+    def split(cls, keywords: Mapping[str, Any]) -> tuple["ModelSettings", dict[str, Any]]:
         """A study's keywords, as settings and the rest. Studies are seeded by default."""
         own = {name: keywords[name] for name in signature(cls.of).parameters if name in keywords}
         rest = {name: value for name, value in keywords.items() if name not in own}

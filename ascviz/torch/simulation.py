@@ -13,7 +13,7 @@ from ..schedule import choose_seed
 from .drift.opening import open_first_call
 from .interception import intercepted
 from .report import Simulation
-from .settings import Settings
+from .settings import ModelSettings
 from .simulator import Simulator
 
 
@@ -67,7 +67,7 @@ def simulate(
         "row_parallel": row_parallel,
         "attention": attention,
     }
-    settings = Settings.of(**keywords)
+    settings = ModelSettings.of(**keywords)
     simulator = Simulator(model, settings)
     report = simulator.report
     note_call(report, "torch.simulate", model, **keywords)

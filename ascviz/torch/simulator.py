@@ -24,8 +24,8 @@ from .host import laid_out_like
 from .layers import Layer, fitted_kernel, lacking_type_note
 from .modules import Modules
 from .products import FLOATS, PRODUCTS, Products
-from .report import Call, Simulation
-from .settings import Settings
+from .report import SimulatedCall, Simulation
+from .settings import ModelSettings
 
 SIMULATED = (
     *PRODUCTS,
@@ -54,7 +54,7 @@ class _Weight(NamedTuple):
 class Simulator(Products):
     """One model's layers, which are prepared once for any number of runs."""
 
-    def __init__(self, model: torch.nn.Module, settings: Settings) -> None:
+    def __init__(self, model: torch.nn.Module, settings: ModelSettings) -> None:
         self.modules, self._settings = Modules(model), settings
         names, containers = self.modules.by_name, self.modules.containers
         self._formats = Patterns(settings.formats, containers)
@@ -76,7 +76,9 @@ class Simulator(Products):
         self._has_bfloat16 = "bfloat16" in settings.chip.arch.k_depth
         self.start(settings)
 
-    def start(self, settings: Settings, watch: Callable[[Call, Array], None] | None = None) -> None:
+    def start(
+        self, settings: ModelSettings, watch: Callable[[SimulatedCall, Array], None] | None = None
+    ) -> None:
         """Begin a run, whose settings may have another level, exchange and seed."""
         self.report = Simulation(type(self.modules.model).__name__, settings)
         self._settings, self._watch, self.call_count = settings, watch, 0
@@ -309,7 +311,7 @@ class Simulator(Products):
         for note in notes:
             report.note(note, layer)
         if self._watch is not None:
-            self._watch(Call(layer, operation, context, weight), out)
+            self._watch(SimulatedCall(layer, operation, context, weight), out)
         return out  # type: ignore[no-any-return]
 
 

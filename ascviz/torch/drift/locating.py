@@ -14,7 +14,7 @@ import numpy as np
 from ...hardware import Array, bits_of
 from ...ops import Operation
 from ...ops.studies import Case, contrast
-from ..report import Call
+from ..report import SimulatedCall
 from .running import Enough, ModelTrial, Runner
 
 # Where operations keep what each row brings.
@@ -45,15 +45,15 @@ def find_origin(runner: Runner, other: ModelTrial, calls: int, step: int) -> Dri
     """Look among the first run's first so many calls, which end in forward pass `step`."""
     first = runner.plan.trials[0]
     rows: dict[tuple[Any, ...], deque[_Row]] = defaultdict(deque)
-    found: list[tuple[_Row, Call, int, int]] = []
+    found: list[tuple[_Row, SimulatedCall, int, int]] = []
 
-    def keyed(call: Call, out: Array) -> Iterator[tuple[tuple[Any, ...], int, Array]]:
+    def keyed(call: SimulatedCall, out: Array) -> Iterator[tuple[tuple[Any, ...], int, Array]]:
         outputs = call.operation.by_row(out)
         place = call.layer, call.operation.name, call.weight, call.context.rank, outputs.shape[1]
         for row, given in enumerate(_row_inputs(call.operation)):
             yield (*place, given), row, outputs[row]
 
-    def keep(call: Call, out: Array) -> None:
+    def keep(call: SimulatedCall, out: Array) -> None:
         if call.context.call >= calls:
             raise Enough
         # Earlier passes left every module's output as it was.
@@ -61,7 +61,7 @@ def find_origin(runner: Runner, other: ModelTrial, calls: int, step: int) -> Dri
             for key, row, output in keyed(call, out):
                 rows[key].append(_Row(call.context.call, row, output.copy()))
 
-    def match(call: Call, out: Array) -> None:
+    def match(call: SimulatedCall, out: Array) -> None:
         if runner.step > step or not rows:
             raise Enough
         for key, row, output in keyed(call, out) if runner.step == step else ():
@@ -90,11 +90,13 @@ def find_origin(runner: Runner, other: ModelTrial, calls: int, step: int) -> Dri
     return DriftOrigin(call.layer, call.operation.name, step, places, contrast(one, two))
 
 
-def capture(runner: Runner, trial: ModelTrial, is_wanted: Callable[[Call], bool]) -> Call | None:
+def capture(
+    runner: Runner, trial: ModelTrial, is_wanted: Callable[[SimulatedCall], bool]
+) -> SimulatedCall | None:
     """A copy of the first such call of a run."""
     kept = []
 
-    def keep(call: Call, out: Array) -> None:
+    def keep(call: SimulatedCall, out: Array) -> None:
         if is_wanted(call):
             kept.append(deepcopy(call))
             raise Enough

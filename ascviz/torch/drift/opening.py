@@ -10,8 +10,8 @@ from ...ops import OperatorStudy
 from ...ops.studies import across_calls, across_runs
 from ..inputs import Inputs
 from ..modules import Modules
-from ..report import Call, shown
-from ..settings import Settings
+from ..report import SimulatedCall, layer_text
+from ..settings import ModelSettings
 from .locating import DriftOrigin, capture
 from .running import USUAL_RUNS, ModelTrial, Runner, RunPlan
 
@@ -53,7 +53,7 @@ class Opener(NamedTuple):
 
 
 def open_first_call(
-    modules: Modules, settings: Settings, layer: str, operator: str
+    modules: Modules, settings: ModelSettings, layer: str, operator: str
 ) -> OperatorStudy:
     """Several runs of one operator of a simulated model's first forward pass."""
     if modules.first_arguments is None:
@@ -67,11 +67,11 @@ def open_first_call(
     )
     call = capture(runner, trial, lambda x: (x.layer, x.operation.name) == (layer, operator))
     if call is None:
-        raise AscvizError(f"The first forward pass has no {operator} in {shown(layer)}.")
+        raise AscvizError(f"The first forward pass has no {operator} in {layer_text(layer)}.")
     return across_runs(call.operation, call.context, USUAL_RUNS)
 
 
-def _captured(runner: Runner, trial: ModelTrial, number: int) -> Call:
+def _captured(runner: Runner, trial: ModelTrial, number: int) -> SimulatedCall:
     if number < 0 or (call := capture(runner, trial, lambda x: x.context.call == number)) is None:
         raise AscvizError("Nothing was simulated before this module's output. Pick a later one.")
     return call

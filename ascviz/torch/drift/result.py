@@ -13,8 +13,8 @@ from ...ops import OperatorStudy
 from ...result import Result
 from ...schedule import Determinism
 from ...wording import counted
-from ..report import shown
-from ..settings import Settings
+from ..report import layer_text
+from ..settings import ModelSettings
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -47,7 +47,7 @@ class ModelStudy(Result):
     cases_name: ClassVar[str]
 
     model: str
-    settings: Settings
+    settings: ModelSettings
     notes: tuple[str, ...]
     labels: tuple[str, ...]
     classes: Array
@@ -123,7 +123,7 @@ class ModelStudy(Result):
     @property
     def _origin(self) -> str:
         assert self.first is not None
-        place = shown(self.first)
+        place = layer_text(self.first)
         if self.first_token is not None and self.first_token >= self.prompt:
             place += f", while it decodes token {self.first_token:,}"
         call = f", in {self.operator}" if self.operator else ""
@@ -139,7 +139,7 @@ class ModelStudy(Result):
             if growth[start] < growth[peak]:
                 said.append(
                     f"The relative difference grows from {growth[start]:.1e} to "
-                    f"{growth[peak]:.1e} at {shown(peak)}."
+                    f"{growth[peak]:.1e} at {layer_text(peak)}."
                 )
         subject = "Logits" if self.generated else "Outputs"
         said.append(f"{subject} move by up to {self.logit_change:.3g}.")

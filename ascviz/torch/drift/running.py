@@ -13,8 +13,8 @@ from ...hardware import Array
 from ..inputs import Inputs, main_output
 from ..interception import intercepted
 from ..modules import Observer
-from ..report import Call
-from ..settings import Settings
+from ..report import SimulatedCall
+from ..settings import ModelSettings
 from ..simulator import Simulator
 
 USUAL_RUNS = 8
@@ -43,7 +43,7 @@ class RunPlan(NamedTuple):
 
     model: torch.nn.Module
     inputs: Inputs
-    settings: Settings
+    settings: ModelSettings
     trials: tuple[ModelTrial, ...]
     tokens: int
     batch_axis: int
@@ -69,7 +69,7 @@ class Runner:
         self,
         trial: ModelTrial,
         on_output: Observer | None = None,
-        on_call: Callable[[Call, Array], None] | None = None,
+        on_call: Callable[[SimulatedCall, Array], None] | None = None,
     ) -> Array | None:
         """Gives any generated tokens, as [request, step]. An observer may raise `Enough`."""
         plan, self.step = self.plan, 0

@@ -15,7 +15,7 @@ from ...progress import track
 from ...schedule import Determinism, run_seeds
 from ..inputs import Inputs
 from ..modules import check_model
-from ..settings import Settings
+from ..settings import ModelSettings
 from .comparing import Baseline, RunDifference
 from .locating import DriftOrigin, find_origin
 from .opening import Opener
@@ -89,7 +89,7 @@ def _plan(
     keywords: dict[str, Any],
 ) -> RunPlan:
     check_model(model)
-    settings, rest = Settings.split(keywords)
+    settings, rest = ModelSettings.split(keywords)
     inputs = Inputs.of(model, args, rest)
     axis = check_int("batch_axis", batch_axis, 0, min(inputs.tensors[0].ndim - 1, 1))
     return RunPlan(model, inputs, settings, (), tokens_to_generate(model, inputs, tokens), axis)

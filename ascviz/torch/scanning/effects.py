@@ -10,6 +10,7 @@ import numpy as np
 
 from ...errors import AscvizError
 from ...hardware import Array
+from ...sampling import row_bands
 
 LOSS_NAMES = {"logits": "KL", "embeddings": "1 - cosine"}
 KINDS = tuple(LOSS_NAMES)
@@ -136,10 +137,9 @@ class Reference:
 
 def _by_token(figures: Callable[..., Array], *arrays: Array) -> Array:
     """In float64, a few tokens at a time, since logits can take gigabytes."""
-    height = max(_PIECE_ELEMENTS // arrays[0].shape[1], 1)
     pieces = (
-        figures(*(array[first : first + height].astype(np.float64) for array in arrays))
-        for first in range(0, len(arrays[0]), height)
+        figures(*(array[band].astype(np.float64) for array in arrays))
+        for band in row_bands(len(arrays[0]), arrays[0].shape[1], _PIECE_ELEMENTS)
     )
     return np.concatenate(list(pieces))
 

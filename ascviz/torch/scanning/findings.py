@@ -12,7 +12,7 @@ ByCall = dict[str, list[Array]]
 
 
 @dataclass(eq=False)
-class Findings:
+class ScanProgress:
     """All that the jobs have given so far. A later scan resumes from it.
 
     Attributes:
@@ -39,7 +39,7 @@ class Findings:
     steering: frozenset[str] = frozenset()
     runs: dict[tuple[int, int], Effect] = field(default_factory=dict)
 
-    def copy(self) -> "Findings":
+    def copy(self) -> "ScanProgress":
         errors, changes = dict(self.errors), dict(self.changes)
         samples, runs = dict(self.samples), dict(self.runs)
         return replace(self, errors=errors, changes=changes, samples=samples, runs=runs)

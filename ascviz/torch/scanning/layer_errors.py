@@ -11,8 +11,8 @@ from ... import ops
 from ...hardware import Array, Format, align, cast, get_format
 from ..formats import LayerFormat
 from ..layers import Layer
-from ..report import Call
-from ..settings import Settings
+from ..report import SimulatedCall
+from ..settings import ModelSettings
 from .tokens import UNKNOWN
 
 # Running sums are looked at after each so many products, as a Cube rounds them.
@@ -22,7 +22,7 @@ _SUM_ELEMENTS = 2**16
 _WIDE = 1e38
 
 
-class Product(NamedTuple):
+class LayerProduct(NamedTuple):
     """x @ weight.T + bias in float32, from a layer whose own type is `own`."""
 
     x: Array
@@ -30,7 +30,9 @@ class Product(NamedTuple):
     bias: Array | None
     own: Format
 
-    def bound(self, name: str, format: LayerFormat, settings: Settings) -> tuple[Call, list[str]]:
+    def bound(
+        self, name: str, format: LayerFormat, settings: ModelSettings
+    ) -> tuple[SimulatedCall, list[str]]:
         """The call that `simulate` makes for it in this format, and where that departs."""
         is_out_by_in = self.weight.strides[1] == self.weight.itemsize
         layer = Layer(cast(self.weight, self.own), format, settings.kernel, is_out_by_in)
@@ -38,9 +40,9 @@ class Product(NamedTuple):
         bias = None if self.bias is None else cast(self.bias, self.own)
         operation, kernel, notes = layer.bind(x, bias, settings.level)
         context = ops.Context(kernel, settings.level, settings.seed)
-        return Call(name, operation, context, 0), list(notes)
+        return SimulatedCall(name, operation, context, 0), list(notes)
 
-    def result_of(self, call: Call) -> Array:
+    def result_of(self, call: SimulatedCall) -> Array:
         """As the model gets it, but in float32."""
         return cast(cast(call.operation.run(call.context), self.own), "float32")
 
@@ -48,7 +50,7 @@ class Product(NamedTuple):
 class Recorded(NamedTuple):
     """A product as it was in the unchanged model, with each row's token. `y` is [row, out]."""
 
-    product: Product
+    product: LayerProduct
     y: Array
     tokens: Array
 
@@ -73,7 +75,7 @@ def measure_layer(
     name: str,
     calls: Sequence[Recorded],
     formats: Sequence[LayerFormat],
-    settings: Settings,
+    settings: ModelSettings,
     counted: Array,
 ) -> tuple[LayerErrors, list[Array]]:
     """The summaries, and each call's errors as [format, row, out]. Padding is not `counted`."""
@@ -107,7 +109,7 @@ def _relative(squares: Array) -> Array:
 
 
 def _headrooms(
-    product: Product, y: Array, format: LayerFormat, call: Call
+    product: LayerProduct, y: Array, format: LayerFormat, call: SimulatedCall
 ) -> list[tuple[float, str]]:
     """The factor by which each value of the call could grow, and what it is.
 
@@ -134,7 +136,7 @@ def _peak(values: Array) -> float:
     return float(max(values.max(), -values.min()))
 
 
-def _peak_of_sums(product: Product) -> float:
+def _peak_of_sums(product: LayerProduct) -> float:
     """The largest magnitude that an accumulator passes through, going up K."""
     x, (n, k) = product.x.reshape(-1, product.x.shape[-1]), product.weight.shape
     width, peak = align(max(_SUM_ELEMENTS // len(x), 1), _SUM_STEP), 0.0

@@ -12,7 +12,7 @@ from ...ops import Context, Operation
 from ...ops.studies import OperatorVariance, across_runs
 from ...sim import Trace
 from ..formats import LayerFormat
-from ..settings import Settings
+from ..settings import ModelSettings
 from .layer_errors import Recorded
 
 
@@ -59,7 +59,7 @@ def worst_call(
     calls: Sequence[Recorded],
     label: str,
     format: LayerFormat,
-    settings: Settings,
+    settings: ModelSettings,
     token: int | None,
 ) -> LayerCall:
     """The call with the largest error, for one token or for any."""

@@ -26,7 +26,7 @@ _ENOUGH, _AIM = 0.9, 0.97
 _SAME_COST = 0.003
 
 
-class Budget(NamedTuple):
+class AccuracyBudget(NamedTuple):
     """The largest KL, and the least top-1 agreement and cosine. None sets no limit."""
 
     kl: float | None
@@ -73,10 +73,12 @@ class Budget(NamedTuple):
 
 
 def share(loss: float, allowed: float) -> float:
-    return loss / allowed if allowed else math.inf if loss else 0.0
+    if allowed:
+        return loss / allowed
+    return math.inf if loss else 0.0
 
 
-class Trial(NamedTuple):
+class TriedMix(NamedTuple):
     """A mix that was run: its weights' bytes, and its measured effect."""
 
     size: float
@@ -101,12 +103,12 @@ class Plan(Result, Mapping[str, "str | LayerFormat | None"]):
 
     formats: dict[str, str | LayerFormat | None]
     effect: Effect
-    budget: Budget
+    budget: AccuracyBudget
     layers: tuple[str, ...]
     choices: tuple[str, ...]
     size: float
     own_size: float
-    trials: tuple[Trial, ...]
+    trials: tuple[TriedMix, ...]
     kind: str
     frontier: Array
     notes: tuple[str, ...]

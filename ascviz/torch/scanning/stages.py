@@ -10,10 +10,10 @@ from ...hardware import Array
 from ...progress import track
 from ...studies.executors import run_each
 from ..formats import LayerFormat
-from ..settings import Settings
+from ..settings import ModelSettings
 from .effects import Effect, Reference
 from .estimates import estimated_loss, worth_running
-from .findings import ByCall, Findings
+from .findings import ByCall, ScanProgress
 from .layer_errors import LayerErrors, Recorded, measure_layer
 from .probing import Probed, probe_layers
 from .subject import Recording, Subject
@@ -36,7 +36,7 @@ class Stages(NamedTuple):
 
     subject: Subject
     recording: Recording
-    findings: Findings
+    findings: ScanProgress
     probes: int
     direct: int | None
     executor: Any
@@ -120,7 +120,7 @@ class Stages(NamedTuple):
 
 
 def _measure(
-    shared: tuple[Mapping[str, list[Recorded]], list[LayerFormat], Settings, Array],
+    shared: tuple[Mapping[str, list[Recorded]], list[LayerFormat], ModelSettings, Array],
     layers: list[str],
 ) -> dict[str, tuple[LayerErrors, list[Array]]]:
     calls, formats, settings, counted = shared

@@ -16,11 +16,11 @@ from ...wording import counted, first_few
 from ..formats import LayerFormat, Patterns, get_layer_format
 from ..inputs import Inputs
 from ..modules import Modules
-from ..report import shown
-from ..settings import WHAT_IF, Settings
+from ..report import layer_text
+from ..settings import WHAT_IF, ModelSettings
 from .effects import KINDS
 from .estimates import cosine_of
-from .findings import Findings
+from .findings import ScanProgress
 from .layer_errors import LayerErrors, Recorded, weight_bytes
 from .stages import JobsFailedError, Stages
 from .subject import Chooser, Recording, Subject
@@ -70,7 +70,7 @@ def scan(
         resume: An earlier scan with the same arguments, whose work is not done again. `direct`
             may differ.
     """
-    modules, (settings, rest) = Modules(model), Settings.split(keywords)
+    modules, (settings, rest) = Modules(model), ModelSettings.split(keywords)
     given, spellings = Inputs.of(model, inputs, rest), _check_formats(formats)
     wanted = _check_layers(layers, modules)
     probes = check_int("probes", probes, 1, _MAX_PROBES)
@@ -87,7 +87,7 @@ def scan(
     _check_recording(wide, recording)
     values = recording.reference.values
     facts = subject.checksum(), settings, spellings, list(recording.calls), probes
-    findings = Findings(
+    findings = ScanProgress(
         repr((*facts, recording.reference.kinds)),
         values.flat[:: max(values.size // _SAMPLE_SIZE, 1)],
         tuple(spellings.values()),
@@ -153,7 +153,7 @@ def _are_close(first: Array, second: Array) -> bool:
     return first.shape == second.shape and np.allclose(first, second, 0, 1e-4 * scale)
 
 
-def _resumed(fresh: Findings, resume: object) -> Findings:
+def _resumed(fresh: ScanProgress, resume: object) -> ScanProgress:
     if resume is None:
         return fresh
     if isinstance(resume, Scan):
@@ -226,13 +226,13 @@ def _sizes(
 def _notes(
     errors: Mapping[str, LayerErrors],
     kinds: tuple[str, ...],
-    settings: Settings,
+    settings: ModelSettings,
     misses_choices: bool,
 ) -> tuple[str, ...]:
     layers: dict[str, list[str]] = {}
     for name, each in errors.items():
         for note in each.notes:
-            layers.setdefault(note, []).append(shown(name))
+            layers.setdefault(note, []).append(layer_text(name))
     notes = [
         note if len(names) == len(errors) else f"In {first_few(names)}: {note}"
         for note, names in layers.items()

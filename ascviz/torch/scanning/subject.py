@@ -19,11 +19,11 @@ from ..inputs import Inputs, main_output
 from ..interception import LayerFunction, intercepted, layers_replaced
 from ..modules import Modules
 from ..report import Simulation
-from ..settings import Settings
+from ..settings import ModelSettings
 from ..simulator import Simulator
 from .effects import KINDS, Effect, Reference
 from .frozen import Frozen, tensors_of
-from .layer_errors import Product, Recorded
+from .layer_errors import LayerProduct, Recorded
 from .tokens import tokens_of, usual_shape
 
 Chooser = Callable[[Any], Any]
@@ -52,7 +52,7 @@ class Subject:
     inputs: Frozen[Inputs]
     types: Mapping[str, Format]
     parameters: tuple[str, ...]
-    settings: Settings
+    settings: ModelSettings
     chooser: Chooser | None
     kind: str | None
 
@@ -61,7 +61,7 @@ class Subject:
         cls,
         modules: Modules,
         inputs: Inputs,
-        settings: Settings,
+        settings: ModelSettings,
         chooser: Chooser | None,
         kind: str | None,
     ) -> "Subject":
@@ -94,7 +94,7 @@ class Subject:
             return self._reference(self.run(on_host))
 
     def record(self, is_wanted: Callable[[str], bool]) -> Recording:
-        seen: list[tuple[str, Product, Array | None]] = []
+        seen: list[tuple[str, LayerProduct, Array | None]] = []
 
         def keep(name: str, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
             y = functional.linear(x, weight, bias)
@@ -156,10 +156,10 @@ class Subject:
         with layers_replaced(model, layer):
             return model(*inputs.args, **inputs.kwargs)
 
-    def _product(self, name: str, x: Tensor, weight: Tensor, bias: Tensor | None) -> Product:
+    def _product(self, name: str, x: Tensor, weight: Tensor, bias: Tensor | None) -> LayerProduct:
         start = None if bias is None else floats_of(bias)
         own = self.types.get(name, FORMATS["float32"])
-        return Product(floats_of(x), floats_of(weight), start, own)
+        return LayerProduct(floats_of(x), floats_of(weight), start, own)
 
     def chosen(self, output: Any) -> Tensor:
         """The logits or embeddings in it."""

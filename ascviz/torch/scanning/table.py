@@ -14,12 +14,12 @@ from ...origin import recorded
 from ...result import Result
 from ...wording import counted, first_few
 from ..formats import LayerFormat, Patterns, get_layer_format
-from ..report import shown
+from ..report import layer_text
 from .effects import LOSS_NAMES, Effect
 from .estimates import NOISE_FLOOR, Agreement
-from .findings import Findings
+from .findings import ScanProgress
 from .opening import LayerCall, worst_call
-from .planning import Budget, Frontier, Plan, Trial, search
+from .planning import AccuracyBudget, Frontier, Plan, TriedMix, search
 
 if TYPE_CHECKING:
     from .subject import Subject
@@ -54,7 +54,7 @@ class Cell(NamedTuple):
         return Effect(self.kl, self.top1, self.cosine)
 
     def __str__(self) -> str:
-        name = f"{shown(self.layer)} in {self.format}"
+        name = f"{layer_text(self.layer)} in {self.format}"
         if math.isnan(self.error):
             return f"{name}: not measured."
         source = {"direct": " (run directly)", "estimate": " (estimated)"}.get(self.source, "")
@@ -109,7 +109,7 @@ class Scan(Result):
     own_sizes: Array
     notes: tuple[str, ...]
     gaps: str
-    _findings: Findings
+    _findings: ScanProgress
     _subject: "Subject | None"
 
     def __getstate__(self) -> dict[str, Any]:
@@ -151,8 +151,12 @@ class Scan(Result):
         at, tokens = (row, col), self.token_errors[row, col]
         token = None if np.isnan(tokens).all() else int(np.nanargmax(tokens))
         effect = Effect(float(self.kl[at]), float(self.top1[at]), float(self.cosine[at]))
-        source = "pending" if math.isnan(effect.loss(self.kinds[0])) else "estimate"
-        source = "direct" if self.is_direct[at] else "overflow" if self.headroom[at] < 1 else source
+        if self.is_direct[at]:
+            source = "direct"
+        elif self.headroom[at] < 1:
+            source = "overflow"
+        else:
+            source = "pending" if math.isnan(effect.loss(self.kinds[0])) else "estimate"
         return Cell(
             layer=self.layers[row],
             format=self.formats[col],
@@ -189,7 +193,9 @@ class Scan(Result):
         if token is None:
             token = self.cell(row, col).worst_token
         elif np.isnan(self.token_errors[row, col, self._token(token)]):
-            raise AscvizError(f"{shown(layer)} has no error for token {token}: it did not see it.")
+            raise AscvizError(
+                f"{layer_text(layer)} has no error for token {token}: it did not see it."
+            )
         subject, chosen = self._attached(), self._findings.formats[self.formats[col]]
         calls = subject.widened().record(layer.__eq__).calls[layer]
         return worst_call(layer, calls, self.formats[col], chosen, subject.settings, token)
@@ -218,7 +224,7 @@ class Scan(Result):
             top1: The least share of tokens that keep their largest logit.
             cosine: The least mean cosine of the embeddings.
         """
-        budget = Budget(kl, top1, cosine)
+        budget = AccuracyBudget(kl, top1, cosine)
         budget.check(self.kinds)
         if self.gaps:
             raise AscvizError(f"A plan needs the whole scan. {self.gaps}")
@@ -231,13 +237,13 @@ class Scan(Result):
             np.pad(x, ((0, 0), (1, 0))) for x in (self._loads(budget), self.loss(kind))
         )
         frontier = Frontier(sizes, loads)
-        trials, notes = dict[int, Trial](), dict[int, tuple[str, ...]]()
+        trials, notes = dict[int, TriedMix](), dict[int, tuple[str, ...]]()
 
         def run(place: int) -> float:
             effect, report = subject.simulated(reference, self._mix(frontier.mix(place)))
             notes[place] = report.notes
             used = budget.used_by(effect)
-            trials[place] = Trial(float(frontier.costs[place]), effect, used <= 1)
+            trials[place] = TriedMix(float(frontier.costs[place]), effect, used <= 1)
             return used
 
         if (best := search(frontier, run)) is None:
@@ -305,9 +311,9 @@ class Scan(Result):
         return f"{self.formats[col]}: {'; '.join(said) or 'no effect'}."
 
     def _listed(self, rows: Iterable[Any]) -> str:
-        return first_few([shown(self.layers[row]) for row in rows])
+        return first_few([layer_text(self.layers[row]) for row in rows])
 
-    def _loads(self, budget: Budget) -> Array:
+    def _loads(self, budget: AccuracyBudget) -> Array:
         """The share of the budget that each cell would take."""
         limits = [(kind, x) for kind in self.kinds if (x := budget.limit(kind)) is not None]
         if budget.top1 is not None:
