@@ -134,6 +134,15 @@ def test_an_output_that_rounding_has_emptied_is_inconclusive(golden):
     assert av.compare(printed, np.array([3.1, -14.4, 15.2, 92])).outcome == "inconclusive"
 
 
+def test_a_golden_from_unrounded_inputs_fails_and_is_suggested(rng):
+    a, b = rng.normal(size=(2, 64, 64))
+    actual = av.matmul(np.float16(a), np.float16(b))
+    result = av.compare(actual, a @ b)
+    assert result.outcome == "fail"
+    assert "not yet rounded" in result.summary
+    assert not av.compare(2 * actual, a @ b).notes
+
+
 def test_a_failure_claims_no_more_than_it_shows(golden):
     assert "bfloat16" not in av.compare(np.float32(0 * golden), golden).summary
     actual = np.float32(golden)

@@ -97,7 +97,8 @@ def compare(
         dtype=format,
         schedule=schedule,
         partial=partial,
-        notes=limit_notes(tally.output.compared, math.prod(sides.shape), found.slack),
+        notes=limit_notes(tally.output.compared, math.prod(sides.shape), found.slack)
+        + _input_notes(excess, tally.output.compared),
         _basis=Basis(sides, tolerance, k, coarser, doubt),
     )
     return result if standard is None else result.under(standard)
@@ -109,6 +110,15 @@ def _tolerance(sides: Sides, format: Format) -> Tolerance | None:
     # Only values that were rounded to a type get the room that its subnormals need.
     was_rounded = format == sides.actual.format or sides.actual.fits(format)
     return Tolerance(format, format if was_rounded else sides.actual.format, column_factors(sides))
+
+
+def _input_notes(excess: Excess | None, compared: int) -> tuple[str, ...]:
+    """For a float32 output that misses nearly everywhere, by what 16-bit inputs lose."""
+    if not excess or excess.tolerance.format.name != "float32" or 2 * excess.beyond < compared:
+        return ()
+    if excess.furthest.values.max() > RTOL["bfloat16"] / RTOL["float32"]:
+        return ()
+    return ("HF32, or a golden from inputs not yet rounded to 16 bits, gives errors of this size.",)
 
 
 def _lost_in_rounding(sides: Sides, format: Format) -> str:
