@@ -20,7 +20,7 @@ def _show(result: Any) -> None:
     from IPython.display import display
 
     from .plots import picture_with_banner
-    from .render.outputs import notebook_outputs
+    from .render import notebook_outputs
 
     for data, metadata in notebook_outputs(picture_with_banner(result)):
         if data:

@@ -1,6 +1,14 @@
 """The cost estimate, the search for a tiling, and the vendor-named tiling API."""
 
-from .choices import SIZES, BaseChoices, base_choices, explain, nearest_legal, refusals, with_base
+from .choices import (
+    SIZES,
+    BaseChoices,
+    base_choices,
+    explain_refusal,
+    nearest_legal,
+    refusals,
+    with_base,
+)
 from .estimation import PIPES, SMALL_US, Estimate, estimate
 from .planning import plan
 from .ranges import RangeTiling
@@ -31,7 +39,7 @@ __all__ = [
     "TPosition",
     "base_choices",
     "estimate",
-    "explain",
+    "explain_refusal",
     "nearest_legal",
     "plan",
     "refusals",

@@ -46,7 +46,7 @@ def refusals(t: Tiling) -> tuple[Violation, ...]:
     return tuple(v for v in t.violations() if v.is_error or v.rule == "extent")
 
 
-def explain(t: Tiling, refused: tuple[Violation, ...]) -> str:
+def explain_refusal(t: Tiling, refused: tuple[Violation, ...]) -> str:
     """The reasons to refuse `t`, and a base block that would work."""
     reasons = " ".join(violation.message for violation in refused)
     try:

@@ -9,7 +9,7 @@ from ..errors import AscvizError, TilingError, check_flag, check_int
 from ..hardware import ChipLike, FormatLike, get_chip, get_format
 from ..origin import recorded
 from ..tiling import Tiling, Violation, slice_length
-from .choices import explain, refusals
+from .choices import explain_refusal, refusals
 from .ranges import search_range
 from .search import Request, search
 
@@ -91,7 +91,7 @@ def plan(
         tiling = search_range(problem, request, least_m)
         refused = refusals(tiling)
     if check_flag("check", check) and refused:
-        raise TilingError(explain(tiling, refused))
+        raise TilingError(explain_refusal(tiling, refused))
     # Each call notes itself on its own result, and `solve` shares one.
     return copy(tiling)
 

@@ -13,7 +13,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 from ..errors import AscvizError, AscvizWarning, TilingError, check_flag, check_int
 from ..hardware import FRACTAL, ChipLike, Format, FormatLike, get_chip, get_format
 from ..tiling import INT32_MAX, Tiling, block_bytes, launchable_cores
-from .choices import explain
+from .choices import explain_refusal
 from .planning import solve
 from .search import MAX_BASE, Request
 from .vendor_types import (
@@ -212,7 +212,7 @@ class MatmulApiTiling:
         self._check_fixed_k(problem)
         planned, refused = solve(problem, self._request)
         if refused:
-            raise TilingError(explain(planned, refused))
+            raise TilingError(explain_refusal(planned, refused))
         for violation in planned.violations():
             if violation.rule in ("types", "vendor-L0C"):
                 warnings.warn(violation.message, AscvizWarning, stacklevel=3)

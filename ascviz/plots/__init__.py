@@ -1,8 +1,8 @@
 """Pictures: each is described once as plain data, then drawn by matplotlib or a live canvas."""
 
-from ..render.banner import Banner
-from ..render.model import (
+from ..render import (
     Axis,
+    Banner,
     Boxes,
     Heatmap,
     Layer,
@@ -12,12 +12,13 @@ from ..render.model import (
     Points,
     Rules,
     Scale,
+    Style,
     Text,
     bars,
     box,
 )
-from ..render.style import Style
-from .dispatch import figure, has_picture, picture, picture_with_banner, static_html
+from .dispatch import figure, has_picture, picture, picture_with_banner
+from .registry import Registry, check_options
 
 __all__ = [
     "Axis",
@@ -29,15 +30,16 @@ __all__ = [
     "Panel",
     "Picture",
     "Points",
+    "Registry",
     "Rules",
     "Scale",
     "Style",
     "Text",
     "bars",
     "box",
+    "check_options",
     "figure",
     "has_picture",
     "picture",
     "picture_with_banner",
-    "static_html",
 ]

@@ -4,9 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import reduce
 
-from ..render import style
-from ..render.model import Axis, Layer, Line, Panel, Points
-from ..render.style import Style
+from ..render import Axis, Layer, Line, Panel, Points, Style, style
 from ..schedule import Leaf, Partial, Sum
 from ..wording import counted
 

@@ -4,8 +4,25 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..render.model import Axis, Boxes, Heatmap, Layer, Panel, Picture, Rules, Scale, bars, box
-from ..render.style import BLUE, FAINT, GREY, INK, RED, Style, core_color
+from ..render import (
+    BLUE,
+    FAINT,
+    GREY,
+    INK,
+    RED,
+    Axis,
+    Boxes,
+    Heatmap,
+    Layer,
+    Panel,
+    Picture,
+    Rules,
+    Scale,
+    Style,
+    bars,
+    box,
+    core_color,
+)
 from ..sim.aocl import Advice, Consistency, GemmPlan, Threads
 from .dispatch import picture
 
@@ -42,7 +59,7 @@ def _(result: Consistency) -> Picture:
         "distance from the last batch (ULP)", "heat", log=True, zero=Style(FAINT, "equal")
     )
     labels = [
-        f"M = {m}, {count} thread{'s' * (count > 1)}"
+        f"M = {m}, {count} {'threads' if count > 1 else 'thread'}"
         for m in result.sizes
         for count in result.threads
     ]

@@ -4,10 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..render import style
-from ..render.model import Axis, Boxes, Panel, Rules
-from ..render.style import Style
-from ..render.values import bit_fields, value_text
+from ..render import Axis, Boxes, Panel, Rules, Style, bit_fields, style, value_text
 
 SAME, DIFFERENT = Style(style.FAINT), Style(style.ORANGE, "bit differs")
 

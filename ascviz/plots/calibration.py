@@ -5,12 +5,9 @@ from dataclasses import fields
 import numpy as np
 
 from ..hardware import Array
-from ..render.model import Axis, Boxes, Layer, Panel, Picture, Points, bars
-from ..render.style import INK, ORANGE, RED, SKY, Style
+from ..render import INK, ORANGE, RED, SKY, Axis, Boxes, Layer, Panel, Picture, Points, Style, bars
 from ..sim import Arithmetic
-from ..studies.probe import Calibration
-from ..studies.probe.experiments import LOST_GAP, TOPICS
-from ..studies.probe.result import alternatives
+from ..studies.probe import LOST_GAP, TOPICS, Calibration, alternatives
 from .dispatch import picture
 
 DEVICE, MODEL = Style(INK, "device"), Style(ORANGE, "model")

@@ -6,8 +6,26 @@ import numpy as np
 
 from ..errors import check_choice
 from ..hardware import FRACTAL, Array
-from ..render.model import Axis, Boxes, Heatmap, Layer, Panel, Picture, Points, Rules, Scale, bars
-from ..render.style import FAINT, INK, MUTED, ORANGE, RED, SKY, YELLOW, Style
+from ..render import (
+    FAINT,
+    INK,
+    MUTED,
+    ORANGE,
+    RED,
+    SKY,
+    YELLOW,
+    Axis,
+    Boxes,
+    Heatmap,
+    Layer,
+    Panel,
+    Picture,
+    Points,
+    Rules,
+    Scale,
+    Style,
+    bars,
+)
 from ..schedule import Schedule
 from ..verdicts.compare import RELATIVE_EPSILON, Comparison
 from ..verdicts.evidence import block_edges, tile_edges

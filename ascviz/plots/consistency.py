@@ -8,9 +8,7 @@ import numpy as np
 
 from ..errors import check_int, check_pair
 from ..hardware import Array
-from ..render import style
-from ..render.model import Axis, Boxes, Heatmap, Layer, Panel, Picture, Points, Rules, Scale
-from ..render.style import Style
+from ..render import Axis, Boxes, Heatmap, Layer, Panel, Picture, Points, Rules, Scale, Style, style
 from ..schedule import Determinism, Sum, run_indices
 from ..studies.consistency import BatchConsistency, RowConsistency
 from ..wording import counted

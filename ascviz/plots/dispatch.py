@@ -1,11 +1,9 @@
-"""Finding the picture of a result by its type, and showing it with no kernel."""
+"""Finding the picture of a result by its type, and drawing it with no kernel."""
 
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from ..render.banner import Banner
-from ..render.model import Picture
-from ..render.outputs import picture_html
+from ..render import Banner, Picture
 from ..result import Result, Verdict
 from .registry import Registry
 
@@ -43,11 +41,6 @@ def picture_with_banner(result: object, **options: Any) -> Picture:
     if banner and isinstance(result, Result) and result.saved_remarks:
         banner = replace(banner, findings={**banner.findings, **result.saved_remarks})
     return replace(drawn, heading=heading, banner=banner)
-
-
-def static_html(result: object, **options: Any) -> str:
-    """A result as a fragment of HTML that stands alone: its verdict, panels, table and caption."""
-    return picture_html(picture_with_banner(result, **options))
 
 
 def figure(result: object, **options: Any) -> "StaticFigure":

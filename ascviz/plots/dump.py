@@ -9,10 +9,29 @@ import numpy as np
 
 from ..dump import Budget, Dump, Record, Stitched, core_name, stitch
 from ..errors import AscvizError
-from ..hardware import Array
-from ..render.banner import Banner
-from ..render.model import Axis, Boxes, Heatmap, Layer, Panel, Picture, Points, Rules, bars
-from ..render.style import BLUE, GREEN, GREY, INK, ORANGE, PAPER, PINK, RED, SKY, Style
+from ..hardware import Array, ceil_div
+from ..render import (
+    BLUE,
+    GREEN,
+    GREY,
+    INK,
+    ORANGE,
+    PAPER,
+    PINK,
+    RED,
+    SKY,
+    Axis,
+    Banner,
+    Boxes,
+    Heatmap,
+    Layer,
+    Panel,
+    Picture,
+    Points,
+    Rules,
+    Style,
+    bars,
+)
 from .dispatch import picture
 from .dump_record import record_picture
 from .registry import check_options
@@ -203,7 +222,7 @@ def _short_name(core_type: str | None, core: int | None) -> str:
 
 
 def _core_axis(names: list[str]) -> Axis:
-    step = -(-len(names) // _MAX_TICKS)
+    step = ceil_div(len(names), _MAX_TICKS)
     ticks = {row + 0.5: names[row][-24:] for row in range(0, len(names), step)}
     return Axis("core", (0, len(names)), index=True, ticks=ticks)
 

@@ -10,9 +10,22 @@ import numpy as np
 from ..dump import Record, Stitched, absent_cells, locate, padded_to, with_absent
 from ..errors import Argument, AscvizError, check_choice, check_pair
 from ..hardware import FRACTAL, Array, ChipLike, Layout, as_array, ceil_div
-from ..render.banner import Banner
-from ..render.model import Axis, Boxes, Heatmap, Layer, Panel, Picture, Rules, Scale, box
-from ..render.style import GREY, INK, PADDING, Style
+from ..render import (
+    GREY,
+    INK,
+    PADDING,
+    Axis,
+    Banner,
+    Boxes,
+    Heatmap,
+    Layer,
+    Panel,
+    Picture,
+    Rules,
+    Scale,
+    Style,
+    box,
+)
 from ..verdicts.compare import compare
 from ..wording import counted
 from .compare import share_cells
@@ -91,12 +104,12 @@ def record_picture(
     """
     check_choice("show", show, SHOWN)
     folding = Folding.of(record, rows, cols, layout, chip)
-    plain = folding.layout.name == "ND"
+    is_row_major = folding.layout.name == "ND"
     notes = _notes(record, folding)
     heading = " ".join([record.summary, *notes.values()])
     banner = Banner.of(heading, findings=notes)
     panels = []
-    if show == "raw" or (show == "both" and not plain and golden is None):
+    if show == "raw" or (show == "both" and not is_row_major and golden is None):
         panels.append(_raw(record, folding))
     if show != "raw":
         panels.append(_folded(record, folding))

@@ -6,9 +6,7 @@ import numpy as np
 
 from ..errors import check_pair
 from ..hardware import Array
-from ..render.banner import Banner
-from ..render.model import Axis, Heatmap, Line, Panel, Picture, Scale
-from ..render.style import BLUE, Style
+from ..render import BLUE, Axis, Banner, Heatmap, Line, Panel, Picture, Scale, Style
 from ..torch.scanning import LayerCall
 from .add_trees import tree_panels
 from .dispatch import picture

@@ -6,10 +6,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from ..hardware import Array
-from ..render import style
-from ..render.banner import Banner
-from ..render.model import Boxes, Heatmap, Points, Scale, box
-from ..render.style import Style
+from ..render import Banner, Boxes, Heatmap, Points, Scale, Style, box, style
 from ..schedule import Schedule
 from ..sim import Kernel, Launch
 

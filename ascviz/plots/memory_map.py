@@ -5,9 +5,26 @@ from dataclasses import replace
 
 from ..device import Access, MatmulRun, MemoryMap, OutOfBoundsError, Region, Run
 from ..errors import check_int
-from ..render.banner import Banner, Tone
-from ..render.model import Axis, Boxes, Heatmap, Layer, Panel, Picture, Rules
-from ..render.style import BLUE, FAINT, GREY, INK, ORANGE, PADDING, PAPER, RED, Style
+from ..render import (
+    BLUE,
+    FAINT,
+    GREY,
+    INK,
+    ORANGE,
+    PADDING,
+    PAPER,
+    RED,
+    Axis,
+    Banner,
+    Boxes,
+    Heatmap,
+    Layer,
+    Panel,
+    Picture,
+    Rules,
+    Style,
+    Tone,
+)
 from .dispatch import picture
 
 TABLE_ROWS = 6

@@ -6,10 +6,9 @@ import numpy as np
 
 from ..errors import check_choice, check_int
 from ..hardware import Array, ceil_div
-from ..render import style
-from ..render.banner import Banner
-from ..render.model import (
+from ..render import (
     Axis,
+    Banner,
     Boxes,
     Heatmap,
     Layer,
@@ -19,9 +18,10 @@ from ..render.model import (
     Points,
     Rules,
     Scale,
+    Style,
     bars,
+    style,
 )
-from ..render.style import Style
 from ..torch import WHAT_IF, ModelStudy, Simulation
 from ..wording import counted
 from .dispatch import picture

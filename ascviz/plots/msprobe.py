@@ -9,10 +9,7 @@ from pathlib import PureWindowsPath
 import numpy as np
 
 from ..errors import check_int
-from ..render import style
-from ..render.banner import Banner
-from ..render.model import Axis, Heatmap, Layer, Panel, Picture, Points, Rules
-from ..render.style import Style
+from ..render import Axis, Banner, Heatmap, Layer, Panel, Picture, Points, Rules, Style, style
 from ..torch.msprobe import CallVerdict, MsprobeComparison, MsprobeVerdict
 from ..wording import counted
 from .dispatch import picture

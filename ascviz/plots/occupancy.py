@@ -6,11 +6,20 @@ from dataclasses import replace
 import numpy as np
 
 from ..hardware import FRACTAL, align, ceil_div
-from ..planner import BaseChoices, base_choices, estimate
-from ..planner.choices import explain, refusals
-from ..render.banner import Banner
-from ..render.model import (
+from ..planner import BaseChoices, base_choices, estimate, explain_refusal, refusals
+from ..render import (
+    BLUE,
+    FAINT,
+    GREEN,
+    INK,
+    MUTED,
+    ORANGE,
+    PAPER,
+    PINK,
+    RED,
+    SKY,
     Axis,
+    Banner,
     Boxes,
     Heatmap,
     Layer,
@@ -19,10 +28,10 @@ from ..render.model import (
     Points,
     Rules,
     Scale,
+    Style,
     Text,
     bars,
 )
-from ..render.style import BLUE, FAINT, GREEN, INK, MUTED, ORANGE, PAPER, PINK, RED, SKY, Style
 from ..tiling import Tiling
 from .tiling_estimate import estimate_panels
 
@@ -54,7 +63,7 @@ def occupancy_picture(t: Tiling, k_shift: bool, banner: Banner, **fixed: int | N
         label = "nearest: {} x {}".format(*nearest)
         banner = replace(banner, findings={label: advice, **banner.findings})
     elif refused:
-        nearest, advice = None, explain(t, ()).strip()
+        nearest, advice = None, explain_refusal(t, ()).strip()
     banner = replace(banner, detail=f"{advice} {banner.detail}".strip())
     rows = [[_l0c(t), _choices(t, choices, nearest)], [_buffers(t)]]
     if t.valid:
@@ -93,9 +102,9 @@ def _l0c(t: Tiling) -> Panel:
     right = FRACTAL * ceil_div(max(room, taken, 1), per_column)
     layers: list[Layer] = [
         Boxes(list(fractals(taken, room)), FREE),
-        Boxes([(0, 0, width, height)] * ((cols, rows) != (width, height)), PADDED),
-        Boxes([full] * (full != last), NOT_IN_TAIL),
-        Boxes([(0, 0, *padded)] * (padded != last[2:]), PADDED),
+        Boxes([] if (cols, rows) == (width, height) else [(0, 0, width, height)], PADDED),
+        Boxes([] if full == last else [full], NOT_IN_TAIL),
+        Boxes([] if padded == last[2:] else [(0, 0, *padded)], PADDED),
         Boxes([last], USED),
         Boxes(list(fractals(per_column * width // FRACTAL, taken)), SECOND),
         Boxes(list(fractals(room, taken)), OVERFLOW),

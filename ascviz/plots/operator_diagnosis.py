@@ -4,9 +4,7 @@ import numpy as np
 
 from ..hardware import Array, to_float64
 from ..ops import OperatorDiagnosis
-from ..render import style
-from ..render.model import Axis, Layer, Line, Panel, Picture, Points
-from ..render.style import Style
+from ..render import Axis, Layer, Line, Panel, Picture, Points, Style, style
 from .compare import share_cells
 from .dispatch import picture
 

@@ -1,7 +1,7 @@
 """Any operator's variance or consistency: what moves, with the cure off and on, and why."""
 
 from ..ops import OperatorConsistency, OperatorStudy, OperatorVariance
-from ..render.model import Axis, Layer, Panel, Picture
+from ..render import Axis, Layer, Panel, Picture
 from ..schedule import Determinism
 from ..wording import counted
 from .add_trees import tree_panels

@@ -3,9 +3,27 @@
 import numpy as np
 
 from ..hardware.support import STATUSES
-from ..render.banner import Banner, Tone
-from ..render.model import Axis, Boxes, Heatmap, Layer, Panel, Picture, Scale, Text, bars
-from ..render.style import BLUE, FAINT, GREY, INK, RED, SKY, YELLOW, Style
+from ..render import (
+    BLUE,
+    FAINT,
+    GREY,
+    INK,
+    RED,
+    SKY,
+    YELLOW,
+    Axis,
+    Banner,
+    Boxes,
+    Heatmap,
+    Layer,
+    Panel,
+    Picture,
+    Scale,
+    Style,
+    Text,
+    Tone,
+    bars,
+)
 from ..studies.porting import STAGES, ChipComparison, ChipSide, PortReport
 from .dispatch import picture
 from .levels import arithmetic_findings

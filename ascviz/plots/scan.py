@@ -10,10 +10,9 @@ import numpy as np
 
 from ..errors import Argument, AscvizError, check_choice
 from ..hardware import Array, ceil_div
-from ..render import style
-from ..render.banner import Banner
-from ..render.model import (
+from ..render import (
     Axis,
+    Banner,
     Heatmap,
     Layer,
     Line,
@@ -22,8 +21,9 @@ from ..render.model import (
     Points,
     Rules,
     Scale,
+    Style,
+    style,
 )
-from ..render.style import Style
 from ..torch.scanning import AMPLE_HEADROOM, LOSS_NAMES, NOISE_FLOOR, Plan, Scan, size_text
 from ..wording import counted
 from .dispatch import picture

@@ -5,10 +5,29 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
-from ..render.banner import Banner
-from ..render.model import Axis, Layer, Line, Panel, Picture, Points, Rules, Text
-from ..render.style import BLUE, FAINT, GREEN, GREY, INK, MUTED, ORANGE, PINK, RED, SKY, Style
-from ..render.values import short
+from ..render import (
+    BLUE,
+    FAINT,
+    GREEN,
+    GREY,
+    INK,
+    MUTED,
+    ORANGE,
+    PINK,
+    RED,
+    SKY,
+    Axis,
+    Banner,
+    Layer,
+    Line,
+    Panel,
+    Picture,
+    Points,
+    Rules,
+    Style,
+    Text,
+    short,
+)
 from ..studies.sweep import (
     INPUTS,
     SOURCES,
@@ -215,6 +234,12 @@ def _table(points: Sequence[Point], standard: Standard, varied: tuple[str, ...])
     listed = best_trade_offs(points)
     if best and best not in listed:
         listed = sorted([*listed, best], key=cost_of)
+
+    def judged(point: Point) -> str:
+        if point is best:
+            return "cheapest pass"
+        return "passes" if meets(point, standard) else "fails"
+
     return [["best trade-offs", "estimate", "error", "worst row", "mostly from", "standard"]] + [
         [
             point.label(varied),
@@ -222,7 +247,7 @@ def _table(points: Sequence[Point], standard: Standard, varied: tuple[str, ...])
             f"{point.error:.3g}",
             f"{point.row_error:.3g}",
             point.dominant,
-            "cheapest pass" if point is best else "passes" if meets(point, standard) else "fails",
+            judged(point),
         ]
         for point in listed
     ]

@@ -7,7 +7,7 @@ from math import prod
 from ..errors import AscvizError, check_choice, check_flag, check_int
 from ..hardware import ceil_div
 from ..planner import TCubeTiling, estimate
-from ..render.model import Picture
+from ..render import Picture
 from ..schedule import BUILDERS, SCHEDULES, build_schedule
 from ..tiling import Tiling
 from .dispatch import picture
@@ -51,7 +51,7 @@ def tiling_picture(
         return occupancy_picture(result, shifts, banner, cores=cores, base_k=base_k, db_l0c=db_l0c)
     walk = walk_tiling(result, schedule, bool(k_shift), cores)
     drawn = layout(walk, step, result.chip.cores, result.dtype.c0)
-    heading = describe(walk.schedule) if schedule != "matmul_api" and result.valid else ""
+    heading = describe(walk.schedule) if result.valid and not builder.as_tiled else ""
     caption = drawn.caption
     if k_shift and not shifts:
         caption += f" The {schedule} kernel has no K shift."
@@ -83,6 +83,6 @@ def walk_tiling(t: Tiling, kind: str, k_shift: bool, cores: int | None) -> Itine
     base_m, base_n = check_int("baseM", t.base_m), check_int("baseN", t.base_n)
     # Some kernels make every tile a block of its own.
     tiles = ceil_div(t.m, base_m) * ceil_div(t.n, base_n) * t.split_k
-    check_drawable(t.m, t.n, t.k, prod(t.grid) if kind == "matmul_api" else tiles)
+    check_drawable(t.m, t.n, t.k, prod(t.grid) if BUILDERS[kind].as_tiled else tiles)
     schedule = build_schedule(t, kind, k_shift, cores=cores)
     return Itinerary(schedule, max(1, t.base_k * max(t.step_ka, t.step_kb)))

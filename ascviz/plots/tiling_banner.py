@@ -1,6 +1,6 @@
 """A tiling's verdict, which all its pictures share."""
 
-from ..render.banner import Banner
+from ..render import Banner
 from ..tiling import Tiling
 from ..wording import counted
 

@@ -1,8 +1,21 @@
 """An Estimate: each pipe's time, and the time at each determinism level."""
 
 from ..planner import PIPES, Estimate
-from ..render.model import Axis, Boxes, Layer, Panel, Picture, Rules, Text, bars
-from ..render.style import BLUE, GREY, INK, ORANGE, Style
+from ..render import (
+    BLUE,
+    GREY,
+    INK,
+    ORANGE,
+    Axis,
+    Boxes,
+    Layer,
+    Panel,
+    Picture,
+    Rules,
+    Style,
+    Text,
+    bars,
+)
 from .dispatch import picture
 
 LEVELS = ("0 off", "1 deterministic", "2 strong", "3 batch")

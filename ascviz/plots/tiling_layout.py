@@ -10,8 +10,22 @@ import numpy as np
 
 from ..errors import AscvizError, check_int
 from ..hardware import FRACTAL, align, ceil_div
-from ..render.model import Axis, Boxes, Layer, Panel, Picture, Points, Rules, bars, box
-from ..render.style import FAINT, INK, PADDING, Style, core_color
+from ..render import (
+    FAINT,
+    INK,
+    PADDING,
+    Axis,
+    Boxes,
+    Layer,
+    Panel,
+    Picture,
+    Points,
+    Rules,
+    Style,
+    bars,
+    box,
+    core_color,
+)
 from ..schedule import Block, Schedule
 from .dispatch import picture
 from .tiling_walk import MAX_STEPPED_TILES, Itinerary, Progress, k_spans, runs_by_core

@@ -6,11 +6,19 @@ import numpy as np
 
 from ..errors import AscvizError, check_int
 from ..hardware import Array, cast, to_float64, ulp_distance
-from ..render import style
-from ..render.banner import Banner
-from ..render.model import Axis, Layer, Line, Panel, Picture, Points, Rules
-from ..render.style import Style
-from ..render.values import value_text
+from ..render import (
+    Axis,
+    Banner,
+    Layer,
+    Line,
+    Panel,
+    Picture,
+    Points,
+    Rules,
+    Style,
+    style,
+    value_text,
+)
 from ..sim import Step, Trace
 from .bits import bits_panel
 from .dispatch import picture

@@ -6,11 +6,19 @@ import numpy as np
 
 from ..errors import check_pair
 from ..hardware import bits_of
-from ..render import style
-from ..render.banner import Banner
-from ..render.model import Axis, Boxes, Panel, Picture, Text, bars
-from ..render.style import Style
-from ..render.values import hex_text, value_text
+from ..render import (
+    Axis,
+    Banner,
+    Boxes,
+    Panel,
+    Picture,
+    Style,
+    Text,
+    bars,
+    hex_text,
+    style,
+    value_text,
+)
 from ..schedule import Determinism
 from ..studies.variance import Variance
 from ..wording import counted

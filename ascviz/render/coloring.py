@@ -35,7 +35,7 @@ class ColorBar:
 
     @property
     def label(self) -> str:
-        return self.scale.label + ", log scale" * self.scale.log
+        return f"{self.scale.label}, log scale" if self.scale.log else self.scale.label
 
     @property
     def ends(self) -> tuple[str, str]:

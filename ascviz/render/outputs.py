@@ -14,23 +14,23 @@ from .style import ANY_THEME
 _WIDTH = 820
 
 
-class Output(NamedTuple):
+class CellOutput(NamedTuple):
     """One output of a notebook's cell. It is empty if there is nothing to show."""
 
     data: dict[str, str]
     metadata: dict[str, Any]
 
 
-def notebook_outputs(picture: Picture, zooms: dict[str, Window] | None = None) -> list[Output]:
+def notebook_outputs(picture: Picture, zooms: dict[str, Window] | None = None) -> list[CellOutput]:
     """The banner, the panels and the notes.
 
     The PNG is an output of its own, which every notebook viewer shows.
     """
     banner = banner_html(picture.banner) if picture.banner else ""
-    panels = Output({}, {})
+    panels = CellOutput({}, {})
     if png := panels_png(picture, zooms):
         data = {"image/png": b64encode(png).decode(), "text/plain": _titles(picture)}
-        panels = Output(data, {"image/png": {"width": _WIDTH}})
+        panels = CellOutput(data, {"image/png": {"width": _WIDTH}})
     return [_words(banner, picture.heading), panels, _words(notes_html(picture), picture.caption)]
 
 
@@ -60,8 +60,8 @@ def panels_png(picture: Picture, zooms: dict[str, Window] | None = None) -> byte
     return render(panels, zooms, ANY_THEME, _WIDTH)._repr_png_()[0]
 
 
-def _words(html: str, text: str) -> Output:
-    return Output({"text/html": html, "text/plain": text} if html else {}, {})
+def _words(html: str, text: str) -> CellOutput:
+    return CellOutput({"text/html": html, "text/plain": text} if html else {}, {})
 
 
 def _titles(picture: Picture) -> str:

@@ -213,12 +213,11 @@ def _swatches(layer: Layer) -> list[Swatch]:
     if isinstance(layer, Text | Heatmap) or not layer.style.label:
         return []
     if isinstance(layer, Boxes):
-        return [Swatch(layer.style, "fill" if layer.fill else "outline")] * bool(
-            np.size(layer.boxes)
-        )
+        kind = "fill" if layer.fill else "outline"
+        return [Swatch(layer.style, kind)] if np.size(layer.boxes) else []
     if isinstance(layer, Points):
-        return [Swatch(layer.style, layer.marker, layer.fill)] * bool(np.size(layer.x))
-    return [Swatch(layer.style, "line")] * bool(np.size(layer.x) + np.size(layer.y))
+        return [Swatch(layer.style, layer.marker, layer.fill)] if np.size(layer.x) else []
+    return [Swatch(layer.style, "line")] if np.size(layer.x) or np.size(layer.y) else []
 
 
 def shapes_of(layer: Boxes | Rules | Line | Points | Text, plot: Plot) -> Iterator[Shape]:

@@ -14,8 +14,7 @@ from ..files import check_target, written
 from ..hardware import Array
 from ..origin import Absent, RecordedCall, arrays_in, call_of
 from ..plots import Picture, picture_with_banner
-from ..render.banner import Banner
-from ..render.outputs import panels_png
+from ..render import Banner, panels_png
 from ..result import Outcome, Result, Verdict
 from .archive import write_archive
 from .contents import Contents, Reopening, header_of

@@ -5,8 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, TypeVar, get_args
 
 from ..origin import Absent, Parameters, RecordedCall
-from ..render.banner import Banner, Tone
-from ..render.model import Picture
+from ..render import Banner, Picture, Tone
 from ..result import Outcome, Result
 from .archive import Archive
 from .decoding import Decoder

@@ -6,7 +6,7 @@ from typing import Any
 
 from ..files import written
 from ..plots import Picture
-from ..render.outputs import picture_html
+from ..render import picture_html
 from ..result import Result
 from ..wording import printable
 from .capturing import Capture, Command

@@ -57,6 +57,7 @@ class Builder:
         deals_tiles: Whether it deals the tiling's base blocks out to the tiling's cores.
         chooses: Whether it picks another kind by the problem's shape.
         needs_950: Whether only the 950 has it.
+        as_tiled: Whether the tiling says all: one block for each core, and one sum for each slice.
     """
 
     shifts: bool = False
@@ -67,6 +68,7 @@ class Builder:
     deals_tiles: bool = False
     chooses: bool = False
     needs_950: bool = False
+    as_tiled: bool = False
 
 
 def build_schedule(
@@ -205,7 +207,10 @@ def _chain(chunks: list[range], core: int) -> Sum:
 
 
 _KINDS = {
-    "matmul_api": (_matmul_api, Builder(shifts=True, splits=True, atomic=True, one_pass=True)),
+    "matmul_api": (
+        _matmul_api,
+        Builder(shifts=True, splits=True, atomic=True, one_pass=True, as_tiled=True),
+    ),
     "catlass": (_catlass, Builder(shifts=True, splits=True, one_pass=True, deals_tiles=True)),
     "matmul_v3": (_matmul_v3, Builder()),
     "stream_k": (_stream_k, Builder(needs_950=True)),

@@ -5,7 +5,7 @@ from typing import Any
 
 from ..ops import OperatorConsistency, OperatorStudy
 from ..plots.consistency import Consistency, both_levels, case_name, telling_pick
-from ..render.values import describe
+from ..render import describe
 from ..studies.consistency import (
     BatchConsistency,
     RowConsistency,

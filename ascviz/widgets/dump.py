@@ -13,7 +13,7 @@ from ..hardware import LAYOUTS, Array, get_chip
 from ..plots import Boxes, Style
 from ..plots.dump import record_map, stitched_with
 from ..plots.dump_record import SHOWN, Folding, as_record
-from ..render.style import INK
+from ..render import INK
 from .base import (
     Call,
     Expression,

@@ -3,7 +3,7 @@
 from typing import Any
 
 from ..errors import AscvizError
-from ..planner.choices import SIZES
+from ..planner import SIZES
 from ..plots import Heatmap
 from .base import Expression, Problem, Spot, View, controls
 from .base.problem import DEFAULTS

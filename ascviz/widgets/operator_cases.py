@@ -25,7 +25,7 @@ class Knob(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Settings:
+class CaseSettings:
     """What the controls say. `knob` is the value of the case's own."""
 
     chip: str
@@ -66,11 +66,11 @@ class OperatorCase:
     """An operator on its arguments. The first of `studies` is the one that shows its effect."""
 
     operator: Callable[..., Any]
-    arguments: Callable[[Settings], Arguments]
+    arguments: Callable[[CaseSettings], Arguments]
     studies: Mapping[str, Study]
     knob: Knob | None = None
 
-    def call(self, settings: Settings, across: str, **more: Any) -> Expression:
+    def call(self, settings: CaseSettings, across: str, **more: Any) -> Expression:
         study, (args, keywords, kernel) = self.studies[across], self.arguments(settings)
         function = Call(getattr, self.operator, study.method) if study.method else self.operator
         # The keyword that `across` varies must not be given as well.
@@ -88,54 +88,54 @@ def _sizes(*sizes: int) -> dict[str, Study]:
     }
 
 
-def _linear(s: Settings, k: int = 2048) -> tuple[Expression, Expression]:
+def _linear(s: CaseSettings, k: int = 2048) -> tuple[Expression, Expression]:
     return s.draw("x", 32, k), s.draw("weight", 128, k)
 
 
-def _split_linear(s: Settings) -> Arguments:
+def _split_linear(s: CaseSettings) -> Arguments:
     return Arguments(_linear(s), kernel={"split_k": s.knob})
 
 
-def _split_experts(s: Settings) -> Arguments:
+def _split_experts(s: CaseSettings) -> Arguments:
     args = s.draw("x", 48, 1024), s.draw("weight", 3, 1024, 96), [8, 20, 48]
     return Arguments(args, kernel={"split_k": s.knob})
 
 
-def _split_batches(s: Settings) -> Arguments:
+def _split_batches(s: CaseSettings) -> Arguments:
     args = s.draw("a", 8, 16, 1024), s.draw("b", 8, 1024, 16)
     return Arguments(args, kernel={"split_k": s.knob})
 
 
-def _parallel_linear(algorithm: str) -> Callable[[Settings], Arguments]:
+def _parallel_linear(algorithm: str) -> Callable[[CaseSettings], Arguments]:
     return lambda s: Arguments(_linear(s), {"ranks": s.knob, "algorithm": algorithm})
 
 
-def _all_reduce(algorithm: str) -> Callable[[Settings], Arguments]:
+def _all_reduce(algorithm: str) -> Callable[[CaseSettings], Arguments]:
     return lambda s: Arguments((s.draw("tensors", s.knob, 32, 256),), {"algorithm": algorithm})
 
 
-def _add_rms_norm(s: Settings) -> Arguments:
+def _add_rms_norm(s: CaseSettings) -> Arguments:
     return Arguments((s.draw("x1", 8, 4096), s.draw("x2", 8, 4096), s.draw("gamma", 4096)))
 
 
-def _decoding(s: Settings) -> Arguments:
+def _decoding(s: CaseSettings) -> Arguments:
     cache = (s.draw(name, 2, 1, _OTHER_KEYS.high, 64) for name in "kv")
     return Arguments((s.draw("q", 2, 4, 1, 64), *cache), {"kv_lengths": [2048, s.knob]})
 
 
-def _phases(s: Settings) -> Arguments:
+def _phases(s: CaseSettings) -> Arguments:
     # Only the last 32 queries are prefilled: the others have no bearing on the last.
     cache = (s.draw(name, 1, 1, s.knob, 64) for name in "kv")
     return Arguments((s.draw("q", 1, 4, 32, 64), *cache))
 
 
-def _w8a8(s: Settings) -> Arguments:
+def _w8a8(s: CaseSettings) -> Arguments:
     codes = s.draw("x", 16, 512, dtype="int8"), s.draw("weight", 512, 256, dtype="int8")
     scales = s.scales("scale", 256), s.scales("pertoken_scale", 16)
     return Arguments((*codes, *scales), {"out_dtype": "float32"})
 
 
-def _w8a16(s: Settings) -> Arguments:
+def _w8a16(s: CaseSettings) -> Arguments:
     weight = s.draw("weight", 512, 256, dtype="int8")
     return Arguments((s.draw("x", 16, 512), weight, s.scales("scale", 256)))
 

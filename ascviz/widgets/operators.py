@@ -6,7 +6,7 @@ import numpy as np
 
 from ..errors import AscvizError
 from ..ops import Operator, OperatorDiagnosis
-from ..render.values import value_text
+from ..render import value_text
 from .base import ResultView, Spot, View, view_of
 from .consistency import ConsistencyView
 from .variance import VarianceView

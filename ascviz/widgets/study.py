@@ -8,10 +8,10 @@ import numpy as np
 from ..errors import check_choice, check_int
 from ..ops import OperatorVariance
 from ..plots.operator_studies import without_and_with_cure
-from ..render.values import describe, value_text
+from ..render import describe, value_text
 from .base import Expression, Given, Problem, Spot, controls
 from .base.problem import DEFAULTS
-from .operator_cases import OperatorCase, Settings
+from .operator_cases import CaseSettings, OperatorCase
 from .trace import TracingView
 
 MATMUL = "matmul"
@@ -75,7 +75,7 @@ class StudyView(TracingView):
     def case_call(self, case: OperatorCase, across: str, **more: Any) -> Expression:
         knob = self.knobs[case.knob].value if case.knob else 0
         seed = check_int("seed", self.problem.seed, 0)
-        settings = Settings(self.problem.chip, self.problem.data, seed, knob)
+        settings = CaseSettings(self.problem.chip, self.problem.data, seed, knob)
         return case.call(settings, across, **more)
 
     def hides(self) -> Collection[controls.Control]:

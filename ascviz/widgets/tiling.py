@@ -15,7 +15,7 @@ from ..plots import Boxes, Style, box
 from ..plots.tiling import VIEWS, default_view, walk_tiling
 from ..plots.tiling_layout import by_core, core_list, walk_of
 from ..plots.tiling_walk import Itinerary, k_spans, runs_by_core
-from ..render.style import INK
+from ..render import INK
 from ..schedule import BUILDERS, SCHEDULES, Atomic, Block, Run, Schedule
 from ..tiling import Tiling, retarget
 from .base import (

@@ -21,9 +21,9 @@ from ascviz.plots import (
     Style,
     Text,
     bars,
-    static_html,
+    picture_with_banner,
 )
-from ascviz.render import style
+from ascviz.render import picture_html, style
 from ascviz.render.coloring import ColorBar, Image
 from ascviz.render.pooling import pool
 from ascviz.render.scene import Swatch, lay_out
@@ -210,7 +210,8 @@ def test_a_static_result_keeps_users_text_as_text():
     hostile = '<img src=x onerror="boom()">'
     banner = Banner("fail", hostile, hostile, {hostile: hostile}, hostile)
     described = Panel(hostile, Axis(), Axis(), [Heatmap(np.eye(2), VALUE)])
-    html = static_html(Picture([[described]], hostile, table=[[hostile]], banner=banner))
+    drawn = Picture([[described]], hostile, table=[[hostile]], banner=banner)
+    html = picture_html(picture_with_banner(drawn))
     assert (html.count("<img"), html.count("&lt;img")) == (1, 8)
     assert 'onerror="' not in html
 

@@ -159,7 +159,8 @@ class _Script:
             while name in self.names.values():
                 name += "_"
             self.names[key] = name
-            self.lines[key] = "# " * isinstance(node, Given) + name + " ".join(line.splitlines())
+            text = name + " ".join(line.splitlines())
+            self.lines[key] = f"# {text}" if isinstance(node, Given) else text
         return self.names[key]
 
     def call(self, node: Call) -> str:

@@ -8,9 +8,7 @@ import anywidget
 import traitlets
 
 from ...plots import Banner, Picture
-from ...render.axes import Window
-from ...render.html import banner_html
-from ...render.scene import Plot, lay_out, shapes_of
+from ...render import Plot, Window, banner_html, lay_out, shapes_of
 from .frames import Message, encode_frame, encode_shape, pack
 from .pointer import Hover, Spot, find_spot
 

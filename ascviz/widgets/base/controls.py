@@ -9,7 +9,7 @@ import traitlets
 
 from ...errors import AscvizError, check_choice
 from ...hardware import CHIPS
-from ...render.model import POOLS
+from ...render import POOLS
 
 Control = Any
 

@@ -236,11 +236,11 @@ class FileBox:
         self._drop.invitation = "Drop, type or paste more" if self.rows else self._invitation
         self.widget.children = [self._drop, *(row.widget for row in self.rows), *reload]
 
-    def _answer(self, brought: str | dict[str, bytes]) -> None:
-        if isinstance(brought, str):
-            self.add_path(brought)
+    def _answer(self, path_or_files: str | dict[str, bytes]) -> None:
+        if isinstance(path_or_files, str):
+            self.add_path(path_or_files)
         else:
-            self.add_data(brought)
+            self.add_data(path_or_files)
 
 
 class _Drop(anywidget.AnyWidget):  # type: ignore[misc]

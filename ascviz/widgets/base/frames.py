@@ -9,12 +9,20 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ...plots import Boxes, Heatmap, Line, Picture, Points
-from ...render.axes import Ruler
-from ...render.coloring import Image
-from ...render.html import banner_html, detail_html, notes_html
-from ...render.outputs import image_html
-from ...render.scene import Band, LegendEntry, Plot, Shape, Swatch
-from ...render.style import ramp
+from ...render import (
+    Band,
+    Image,
+    LegendEntry,
+    Plot,
+    Ruler,
+    Shape,
+    Swatch,
+    banner_html,
+    detail_html,
+    image_html,
+    notes_html,
+    ramp,
+)
 
 Message = dict[str, Any]
 

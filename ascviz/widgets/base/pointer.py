@@ -7,10 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ...plots import Boxes, Heatmap, Layer, Line, Panel, Points, Rules, Scale, Text
-from ...render.model import corners
-from ...render.scene import Plot
-from ...render.style import ABSENT, Style
-from ...render.values import describe
+from ...render import ABSENT, Plot, Style, corners, describe
 
 REACH = 14
 

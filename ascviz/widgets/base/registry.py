@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from ...plots.registry import Registry, check_options
+from ...plots import Registry, check_options
 from .view import View
 
 #: `view_of(x, **options)` opens a view. A module of widgets/ adds one with `@view_of.register`.

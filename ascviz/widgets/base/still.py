@@ -6,7 +6,7 @@ from uuid import uuid4
 
 from IPython.display import display
 
-from ...render.outputs import Output, notebook_outputs
+from ...render import CellOutput, notebook_outputs
 from .canvas import Canvas
 
 # A reopened notebook has no model for the widget, and JupyterLab shows an error in its place.
@@ -47,17 +47,17 @@ class Still:
         self._publish(self._outputs(), update=True)
         return []
 
-    def _outputs(self) -> list[Output]:
+    def _outputs(self) -> list[CellOutput]:
         canvas = self._canvas()
         self._drawn = canvas.state
         head, *rest = notebook_outputs(canvas.on_screen, canvas.zooms)
         html = _HINT.format(_RUN_IT) + head.data.get("text/html", "")
-        outputs = [Output({"text/plain": "", **head.data, "text/html": html}, {}), *rest]
+        outputs = [CellOutput({"text/plain": "", **head.data, "text/html": html}, {}), *rest]
         return [
-            Output(data, metadata | {"ascviz": f"{self._id}-{number}"})
+            CellOutput(data, metadata | {"ascviz": f"{self._id}-{number}"})
             for number, (data, metadata) in enumerate(outputs)
         ]
 
-    def _publish(self, outputs: list[Output], update: bool) -> None:
+    def _publish(self, outputs: list[CellOutput], update: bool) -> None:
         for data, metadata in outputs:
             display(data, metadata=metadata, raw=True, display_id=metadata["ascviz"], update=update)

@@ -67,8 +67,8 @@ class UserInputs:
             self.settings["chip"] = get_chip(kernel.chip).name
         for name in ("arithmetic", "overflow", "hf32", "fixpipe", "chunk"):
             if (value := getattr(kernel, name)) is not None:
-                plain = isinstance(value, str | int)
-                self.keywords[name] = value if plain else Given(name, value)
+                is_literal = isinstance(value, str | int)
+                self.keywords[name] = value if is_literal else Given(name, value)
         if kernel.trans_b:
             self.keywords["trans_b"] = True
         if kernel.fixpipe:
