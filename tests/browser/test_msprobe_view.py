@@ -1,4 +1,4 @@
-from tests.msprobe.dumping import two_steps
+from tests.torch.msprobe.dumping import two_steps
 
 
 def test_clicking_a_call_opens_its_own_diagnosis(notebook, tmp_path):

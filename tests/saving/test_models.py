@@ -5,8 +5,8 @@ import pytest
 
 import ascviz as av
 from ascviz.saving import SavedResult
-from tests.msprobe.dumping import Writer
 from tests.saving.cases import SPLIT, result_classes
+from tests.torch.msprobe.dumping import Writer
 
 torch = pytest.importorskip("torch")
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import ascviz as av
-from tests.msprobe.dumping import Writer, normal, rms_norm
+from tests.torch.msprobe.dumping import Writer, normal, rms_norm
 
 # What the causal modes take in place of a mask. It is 2048 x 2048 on a device, and is not read.
 COMPRESSED = np.triu(np.ones((4, 4), bool), 1)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import ascviz as av
-from tests.msprobe.dumping import Writer, normal, rms_norm, two_steps
+from tests.torch.msprobe.dumping import Writer, normal, rms_norm, two_steps
 
 
 def run(folder, dtype=np.float32, task="tensor", change=None, checksums=False):

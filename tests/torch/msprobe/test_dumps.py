@@ -12,7 +12,7 @@ import pytest
 
 import ascviz as av
 from ascviz.progress import progress_to
-from tests.msprobe.dumping import Ranks, Writer, linear_layer, normal, rms_norm, two_steps
+from tests.torch.msprobe.dumping import Ranks, Writer, linear_layer, normal, rms_norm, two_steps
 
 
 def test_the_first_fault_has_its_cause_step_rank_and_line(tmp_path):

@@ -7,7 +7,7 @@ import pytest
 import ascviz as av
 from ascviz.cli import main
 from ascviz.plots import picture
-from tests.msprobe.dumping import Writer, normal, two_steps
+from tests.torch.msprobe.dumping import Writer, normal, two_steps
 
 
 def test_the_command_takes_one_folder_or_two(tmp_path, capsys):

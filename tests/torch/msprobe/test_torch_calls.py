@@ -3,10 +3,10 @@
 import pytest
 
 import ascviz as av
-from tests.msprobe.dumping import Writer
+from tests.torch.msprobe.dumping import Writer
 
 torch = pytest.importorskip("torch")
-torch_calls = pytest.importorskip("tests.msprobe.torch_calls")
+torch_calls = pytest.importorskip("tests.torch.msprobe.torch_calls")
 
 
 def spoilt(output):
