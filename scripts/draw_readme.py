@@ -50,7 +50,7 @@ def scanned_model():
 
 def overview():
     diagnosis = stale_buffer()
-    x, weight = (av.random_operand(rows, 2048, seed=rows) for rows in (8, 256))
+    x, weight = (av.random_operand(rows, 4096, seed=rows) for rows in (8, 256))
     kernel = av.Kernel(split_k="auto", out_dtype="float32")
     batches = av.ops.linear.batch_consistency(
         x, weight, sizes=[1, 1024], kernel=kernel, determinism=2
