@@ -187,7 +187,7 @@ def against_numpy(case: Case, counts: list[int]) -> Iterator[Row]:
             return a.astype(float) @ b.astype(float) if case.counts_cast else wide_a @ wide_b
 
     m, k, n = case.shape
-    repeats = int(np.clip(2**32 // (max(m, 32) * k * n * np.prod(case.batch)), 2, 100))
+    repeats = int(np.clip(2**32 // (max(m, 32) * k * n * np.prod(case.batch)), 1, 100))
     for count in counts:
         with threads(count):
             pause = SPIN_SECONDS if count > 1 else 0
