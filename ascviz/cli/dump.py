@@ -7,7 +7,7 @@ import numpy as np
 
 from ..dump import Dump, Record, absent_cells, core_name, stitch
 from ..errors import AscvizError
-from ..files import read_dump, written
+from ..files import open_atomically, read_dump
 from ..hardware import Array, get_chip, to_float64
 from ..verdicts.compare.plain import plain
 from .inputs import chosen_records, given_tiling, only_record
@@ -135,7 +135,7 @@ def _values(record: Record, values: Array, args: Namespace) -> list[str]:
                 f"{record.name} has absent cells, which .npy cannot mark. Check the shape, or "
                 "give the dump itself to `ascviz compare`."
             )
-        with written(args.save, args.force) as file:
+        with open_atomically(args.save, args.force) as file:
             np.save(file, np.asarray(values))
     corner = values[:CORNER, :CORNER] if values.ndim == 2 else values[None, :CORNER]
     data = np.asarray(corner)

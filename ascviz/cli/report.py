@@ -112,7 +112,7 @@ def _inputs(args: Namespace) -> list[Input]:
 
 
 def _write_files(report: Report, warnings: Sequence[str], args: Namespace) -> None:
-    from ..files import written
+    from ..files import open_atomically
     from ..plots import figure, picture_with_banner
     from ..saving import Command, page, save
 
@@ -127,12 +127,12 @@ def _write_files(report: Report, warnings: Sequence[str], args: Namespace) -> No
     for option in ("report", "html"):
         if path := getattr(args, option):
             html = page(f"ascviz {args.command}: {report.outcome}", result, command, more)
-            with written(path, _may_replace(args, option)) as file:
+            with open_atomically(path, _may_replace(args, option)) as file:
                 file.write(html.encode())
     if args.png:
         drawn = picture_with_banner(result, **first)
         heading = printable(f"{report.caveat} {drawn.heading}".strip())
-        with written(args.png, _may_replace(args, "png")) as file:
+        with open_atomically(args.png, _may_replace(args, "png")) as file:
             file.write(figure(replace(drawn, heading=heading)).to_bytes("png"))
 
 

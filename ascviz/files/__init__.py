@@ -12,7 +12,7 @@ from .msprobe import MsprobeDump, Process, file_within, is_msprobe, read_msprobe
 from .source import MAX_BYTES, Source, uploaded
 from .tensors import load_tensor, parse_tensor, states_type, tensor_names
 from .tilings import parse_tiling, parse_tilings, read_tiling, read_tilings
-from .writing import check_target, written
+from .writing import check_target, open_atomically
 
 __all__ = [
     "FINDING",
@@ -30,6 +30,7 @@ __all__ = [
     "is_msprobe",
     "load_tensor",
     "npz_members",
+    "open_atomically",
     "parse_dump",
     "parse_tensor",
     "parse_tiling",
@@ -44,5 +45,4 @@ __all__ = [
     "states_type",
     "tensor_names",
     "uploaded",
-    "written",
 ]

@@ -27,7 +27,7 @@ def check_target(path: object, overwrite: bool) -> Path:
 
 
 @contextmanager
-def written(path: object, overwrite: bool) -> Iterator[IO[bytes]]:
+def open_atomically(path: object, overwrite: bool) -> Iterator[IO[bytes]]:
     """A file that appears at `path` only once it is whole."""
     target = check_target(path, overwrite).resolve()
     draft = target.with_name(f".ascviz-{secrets.token_hex(6)}.part")

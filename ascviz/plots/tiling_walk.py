@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from ..hardware import ceil_div
-from ..schedule import Block, Partial, Run, Schedule, run_indices
+from ..schedule import Block, IndexRun, Partial, Schedule, run_indices
 
 MAX_STEPPED_TILES = 20_000
 # Scattered K indices are drawn no finer than this.
@@ -33,7 +33,7 @@ class Itinerary:
         self._tiles: dict[tuple[range, range], list[Block]] = {}
 
     @cached_property
-    def jobs(self) -> dict[int, list[tuple[Block, list[Run], int]]]:
+    def jobs(self) -> dict[int, list[tuple[Block, list[IndexRun], int]]]:
         """For each core: its blocks in order, each with its runs of K there and their length."""
         jobs = defaultdict(list)
         for block in self.schedule.blocks:
@@ -84,22 +84,22 @@ class Itinerary:
         return ceil_div(len(block.rows), height) * ceil_div(len(block.cols), width)
 
 
-def runs_by_core(partials: Iterable[Partial]) -> dict[int, list[Run]]:
+def runs_by_core(partials: Iterable[Partial]) -> dict[int, list[IndexRun]]:
     """The runs of K that each core takes, in its order."""
-    runs: dict[int, list[Run]] = defaultdict(list)
+    runs: dict[int, list[IndexRun]] = defaultdict(list)
     for partial in partials:
         runs[partial.core] += partial.runs
     return runs
 
 
-def _window(runs: Sequence[Run], start: int, length: int) -> Iterator[Run]:
+def _window(runs: Sequence[IndexRun], start: int, length: int) -> Iterator[IndexRun]:
     for run in runs:
         if piece := run[max(start, 0) : max(start + length, 0)]:
             yield piece
         start -= len(run)
 
 
-def k_spans(runs: Iterable[Run]) -> list[range]:
+def k_spans(runs: Iterable[IndexRun]) -> list[range]:
     """The unbroken spans of K that some runs cover, in ascending order."""
     merged: list[range] = []
     for span in sorted((s for run in runs for s in _unbroken(run)), key=lambda s: s.start):
@@ -110,7 +110,7 @@ def k_spans(runs: Iterable[Run]) -> list[range]:
     return merged
 
 
-def _unbroken(run: Run) -> list[range]:
+def _unbroken(run: IndexRun) -> list[range]:
     if isinstance(run, range) and run.step == 1:
         return [run]
     indices = np.sort(run_indices(run))

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import AscvizWarning
-from ..files import check_target, written
+from ..files import check_target, open_atomically
 from ..hardware import Array
 from ..origin import Absent, RecordedCall, arrays_in, call_of
 from ..plots import Picture, picture_with_banner
@@ -153,7 +153,7 @@ def save(
     capture = Capture(result, command)
     encoder = Encoder(capture.originals)
     header = header_of(capture.contents(), encoder)
-    with written(target, overwrite) as file:
+    with open_atomically(target, overwrite) as file:
         write_archive(file, header, encoder.members)
     if capture.lost and capture.call:
         names = [

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from html import escape
 from typing import Any
 
-from ..files import written
+from ..files import open_atomically
 from ..plots import Picture
 from ..render import picture_html
 from ..result import Result
@@ -46,7 +46,7 @@ def report_of(result: Result, path: object = None, overwrite: bool = False) -> s
     kind = result.contents.kind if isinstance(result, SavedResult) else type(result).__name__
     text = page(f"ascviz: {kind}", result)
     if path is not None:
-        with written(path, overwrite) as file:
+        with open_atomically(path, overwrite) as file:
             file.write(text.encode())
     return text
 

@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from ..errors import AscvizError
-from .sums import Block, Run, run_indices
+from .sums import Block, IndexRun, run_indices
 
 
 def check_outputs(blocks: Sequence[Block], m: int, n: int) -> None:
@@ -35,14 +35,14 @@ def check_sums(blocks: Sequence[Block], k: int) -> None:
             _count_indices(runs, k)
 
 
-def _lie_end_to_end(runs: Sequence[Run], k: int) -> bool:
+def _lie_end_to_end(runs: Sequence[IndexRun], k: int) -> bool:
     """The usual case, which needs no memory for each K index."""
     ends = sorted((r.start, r.stop) for r in runs if isinstance(r, range) and r.step == 1)
     seams = pairwise([(0, 0), *ends, (k, k)])
     return len(ends) == len(runs) and all(one[1] == other[0] for one, other in seams)
 
 
-def _count_indices(runs: Sequence[Run], k: int) -> None:
+def _count_indices(runs: Sequence[IndexRun], k: int) -> None:
     for run in runs:
         ends = (run[0], run[-1]) if isinstance(run, range) else run
         if min(ends) < 0 or max(ends) >= k:

@@ -15,7 +15,7 @@ from ..hardware import Format, FormatLike, get_format
 MAX_DEPTH = 64
 SUM_TYPES = ("float32", "float16", "bfloat16", "int32", "int16", "int8", "uint8")
 
-Run: TypeAlias = range | tuple[int, ...]
+IndexRun: TypeAlias = range | tuple[int, ...]
 
 
 class _Tree:
@@ -80,7 +80,7 @@ class Partial(_Tree):
     model a new Mmad call.
     """
 
-    runs: tuple[Run, ...]
+    runs: tuple[IndexRun, ...]
     core: int
 
     def __init__(self, *runs: Iterable[int], core: int = 0) -> None:
@@ -214,14 +214,14 @@ class Block:
         return slice(rows.start - top, rows.stop - top), slice(cols.start - left, cols.stop - left)
 
 
-def run_indices(run: Run) -> NDArray[np.int64]:
+def run_indices(run: IndexRun) -> NDArray[np.int64]:
     """A run's K indices as an array."""
     if isinstance(run, range):
         return np.arange(run.start, run.stop, run.step, dtype=np.int64)
     return np.array(run, dtype=np.int64)
 
 
-def _as_run(indices: Iterable[int]) -> Run:
+def _as_run(indices: Iterable[int]) -> IndexRun:
     try:
         return indices if isinstance(indices, range) else tuple(map(operator.index, indices))
     except TypeError:

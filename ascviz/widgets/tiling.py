@@ -16,7 +16,7 @@ from ..plots.tiling import VIEWS, default_view, walk_tiling
 from ..plots.tiling_layout import by_core, core_list, walk_of
 from ..plots.tiling_walk import Itinerary, k_spans, runs_by_core
 from ..render import INK
-from ..schedule import BUILDERS, SCHEDULES, Atomic, Block, Run, Schedule
+from ..schedule import BUILDERS, SCHEDULES, Atomic, Block, IndexRun, Schedule
 from ..tiling import Tiling, retarget
 from .base import (
     Call,
@@ -265,13 +265,13 @@ def _outline(rows: range, cols: range) -> Boxes:
     return Boxes([box(rows, cols)], OUTLINE, fill=False)
 
 
-def _span(run: Run) -> str:
+def _span(run: IndexRun) -> str:
     if not isinstance(run, range):
         return f"{run[0]}, ... {run[-1]} ({len(run)} indices)"
     return f"{run.start}:{run.stop}" + ("" if run.step == 1 else f":{run.step}")
 
 
-def _order(runs: Sequence[Run]) -> str:
+def _order(runs: Sequence[IndexRun]) -> str:
     if len(runs) > 3:
         return f"{_span(runs[0])}, then {_span(runs[1])}, ... {_span(runs[-1])}"
     return ", then ".join(map(_span, runs))

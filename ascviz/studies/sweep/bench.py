@@ -24,7 +24,7 @@ from ...hardware import (
 from ...ops import quant_matmul
 from ...sim import Job
 from ...verdicts.compare import judged_unrounded, root_mean_square, worst_row_error
-from .grid import Run
+from .grid import TrialLaunch
 from .quantizing import Quantized, quantize
 
 T = TypeVar("T")
@@ -82,7 +82,7 @@ class Bench:
                 total.update(f"{part.dtype}{part.shape}{_digest(part)}".encode())
         return total.hexdigest()
 
-    def measure(self, run: Run) -> Figures:
+    def measure(self, run: TrialLaunch) -> Figures:
         """Simulate one point, and return the fields of `Point` that this fills in."""
         trial, latest = run.trial, self._latest.get
         a, b = _first(self.a, trial.k, 1), _first(self.b, trial.k, 0)

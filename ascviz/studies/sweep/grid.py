@@ -30,7 +30,7 @@ class Trial:
 
 
 @dataclass(frozen=True)
-class Run:
+class TrialLaunch:
     """A trial and one way to launch it."""
 
     trial: Trial
@@ -102,7 +102,9 @@ def settings(axes: Mapping[str, list[Any]]) -> Iterator[dict[str, Any]]:
             yield chosen | {"dtype": get_format(dtype)}
 
 
-def prepare(base: Kernel, m: int, n: int, chosen: Mapping[str, Any]) -> tuple[Point, Run | None]:
+def prepare(
+    base: Kernel, m: int, n: int, chosen: Mapping[str, Any]
+) -> tuple[Point, TrialLaunch | None]:
     """A pending point and its run, or a refused point."""
     chip, dtype, out_dtype = chosen["chip"], chosen["dtype"], chosen["out_dtype"]
     model = chosen["arithmetic"]
@@ -144,7 +146,7 @@ def prepare(base: Kernel, m: int, n: int, chosen: Mapping[str, Any]) -> tuple[Po
     # The order in which quant_matmul applies its scales follows the chip and the level.
     epilogue = (chip.arch.npu_arch, point.determinism) if is_scaled(dtype) else None
     trial = Trial(dtype, point.k, out_dtype, (_recipe(launch), epilogue))
-    return point, Run(trial, kernel, point.determinism)
+    return point, TrialLaunch(trial, kernel, point.determinism)
 
 
 def _name(model: Arithmetic) -> str:

@@ -16,7 +16,7 @@ from ...schedule import choose_seed
 from ...sim import Kernel, check_kernel
 from ..executors import check_executor, run_each
 from .bench import Bench, Figures
-from .grid import Run, Trial, prepare, read_axes, settings
+from .grid import Trial, TrialLaunch, prepare, read_axes, settings
 from .points import Point
 from .quantizing import SCALINGS, check_matrices
 from .table import Standard, Sweep, check_standard
@@ -103,7 +103,7 @@ def sweep(
     except KeyboardInterrupt:
         pass
 
-    def filled(point: Point, run: Run | None) -> Point:
+    def filled(point: Point, run: TrialLaunch | None) -> Point:
         found = figures.get(run.trial, {}) if run else {}
         return finished.get(_key(point)) or replace(point, **found)
 

@@ -14,7 +14,7 @@ RUN = 256
 _WIDEST = 2**18
 
 
-class Block(NamedTuple):
+class RowBlock(NamedTuple):
     """Rows of one width, from a flat index on."""
 
     start: int
@@ -33,7 +33,7 @@ def has_rows(shape: tuple[int, ...]) -> bool:
     return len(shape) > 1 and shape[-1] <= _WIDEST
 
 
-def blocks(shape: tuple[int, ...]) -> Iterator[Block]:
+def blocks(shape: tuple[int, ...]) -> Iterator[RowBlock]:
     size = math.prod(shape)
     if not size:
         return
@@ -44,21 +44,21 @@ def blocks(shape: tuple[int, ...]) -> Iterator[Block]:
     runs = max(shape[-1] // RUN - 1, 0)
     for start in range(0, size, shape[-1]):
         yield from _rows(start, runs, RUN)
-        yield Block(start + runs * RUN, 1, shape[-1] - runs * RUN)
+        yield RowBlock(start + runs * RUN, 1, shape[-1] - runs * RUN)
 
 
-def _rows(start: int, rows: int, width: int) -> Iterator[Block]:
+def _rows(start: int, rows: int, width: int) -> Iterator[RowBlock]:
     """Blocks of about equal height."""
     count = min(rows, math.ceil(rows * width / BLOCK))
     for index in range(count):
         top, bottom = rows * index // count, rows * (index + 1) // count
-        yield Block(start + top * width, bottom - top, width)
+        yield RowBlock(start + top * width, bottom - top, width)
 
 
 class Part(NamedTuple):
     """One block of each side, flat. `present` says which cells all of them have."""
 
-    block: Block
+    block: RowBlock
     actual: Observed
     golden: Observed
     benchmark: Observed | None
@@ -74,7 +74,7 @@ class Sides:
     golden: Stored
     benchmark: Stored | None = None
 
-    def part(self, block: Block) -> Part:
+    def part(self, block: RowBlock) -> Part:
         actual, golden = self.actual[block.span], self.golden[block.span]
         other = None if self.benchmark is None else self.benchmark[block.span]
         present = actual.present & golden.present

@@ -19,7 +19,7 @@ from .observed import Observed
 from .plain import VERSION, plain
 from .precision import Coarser
 from .standards import ROW_SCALED, STANDARDS, Check, element_rules
-from .tolerance import Tolerance
+from .tolerance import DefaultStandard
 
 _OPENINGS = {"pass": "Passes", "fail": "Fails", "inconclusive": "Inconclusive under"}
 
@@ -46,7 +46,7 @@ class Basis:
     """
 
     sides: Sides
-    tolerance: Tolerance | None
+    tolerance: DefaultStandard | None
     k: int | None
     coarser: Coarser | None
     doubt: str

@@ -9,8 +9,8 @@ from ...progress import track
 from .blocks import Part, Sides, blocks
 from .metrics import Errors, Metrics, count
 from .observed import Stored
-from .standards import ROW_SCALED, Check, Tally
-from .tolerance import ROW_MARGIN, Shares, Tolerance, column_factors
+from .standards import ROW_SCALED, Check, StandardsTally
+from .tolerance import ROW_MARGIN, DefaultStandard, Shares, column_factors
 
 LISTED = 10
 
@@ -34,9 +34,9 @@ class Leaders:
 
 @dataclass
 class Excess:
-    """How an output stands against a `Tolerance`."""
+    """How an output stands against a `DefaultStandard`."""
 
-    tolerance: Tolerance
+    tolerance: DefaultStandard
     beyond: int = 0
     drifting: int = 0
     blurred: int = 0
@@ -86,10 +86,10 @@ class Excess:
 
 
 @dataclass
-class Findings:
+class PassTotals:
     """What one pass gathers. `slack` is the most that printing can hide in one element."""
 
-    tally: Tally
+    tally: StandardsTally
     excess: Excess | None
     worst: Leaders = field(default_factory=Leaders)
     slack: float | None = None
@@ -99,9 +99,11 @@ class Findings:
         return own | self.tally.checks()
 
 
-def survey(sides: Sides, format: Format, k: int | None, tolerance: Tolerance | None) -> Findings:
+def survey(
+    sides: Sides, format: Format, k: int | None, tolerance: DefaultStandard | None
+) -> PassTotals:
     """Judge by the vendor's standards for `format`, and by `tolerance`."""
-    found = Findings(Tally(format, k), Excess(tolerance) if tolerance else None)
+    found = PassTotals(StandardsTally(format, k), Excess(tolerance) if tolerance else None)
     for block in track(list(blocks(sides.shape)), "Comparing"):
         part = sides.part(block)
         errors = Errors.between(part.actual, part.golden, format)
@@ -120,14 +122,16 @@ def judged_unrounded(
 ) -> tuple[Metrics, dict[str, Check]]:
     """Hold float64 values to a type's precision, with no room for its range or subnormals."""
     sides = Sides(golden.shape, Stored(actual).flat(), Stored(golden).flat())
-    found = survey(sides, format, k, Tolerance(format, FORMATS["float64"], column_factors(sides)))
+    found = survey(
+        sides, format, k, DefaultStandard(format, FORMATS["float64"], column_factors(sides))
+    )
     checks = found.checks()
     if found.excess and found.excess.doubt:
         checks[ROW_SCALED] = Check(ROW_SCALED, False, found.excess.doubt)
     return found.tally.output.metrics, checks
 
 
-def excess_over(sides: Sides, tolerance: Tolerance) -> Excess:
+def excess_over(sides: Sides, tolerance: DefaultStandard) -> Excess:
     """Judge by `tolerance` alone."""
     excess = Excess(tolerance)
     for block in track(list(blocks(sides.shape)), f"Comparing as {tolerance.format}"):

@@ -137,7 +137,7 @@ class RatioTerms:
         }
 
 
-class Tally:
+class StandardsTally:
     """Counts what the standards need, a block at a time, and then gives their verdicts."""
 
     def __init__(self, format: Format, k: int | None) -> None:

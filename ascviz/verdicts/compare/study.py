@@ -15,7 +15,7 @@ from .judging import Excess, excess_over, survey
 from .observed import check_same_order, shape_of, stored
 from .precision import Coarser, coarser_type
 from .standards import ROW_SCALED
-from .tolerance import RTOL, Tolerance, column_factors
+from .tolerance import RTOL, DefaultStandard, column_factors
 
 # A result copies its sides, since callers reuse their buffers, but only up to this many bytes for
 # each element. A side that it shares can change the picture later, never the verdict.
@@ -104,12 +104,14 @@ def compare(
     return result if standard is None else result.under(standard)
 
 
-def _tolerance(sides: Sides, format: Format) -> Tolerance | None:
+def _tolerance(sides: Sides, format: Format) -> DefaultStandard | None:
     if format.name not in RTOL:
         return None
     # Only values that were rounded to a type get the room that its subnormals need.
     was_rounded = format == sides.actual.format or sides.actual.fits(format)
-    return Tolerance(format, format if was_rounded else sides.actual.format, column_factors(sides))
+    return DefaultStandard(
+        format, format if was_rounded else sides.actual.format, column_factors(sides)
+    )
 
 
 def _input_notes(excess: Excess | None, compared: int) -> tuple[str, ...]:
@@ -135,7 +137,7 @@ def _lost_in_rounding(sides: Sides, format: Format) -> str:
 def _at_coarser_type(sides: Sides, failed: Excess) -> tuple[Excess, Coarser | None]:
     """Judge again, if a side is less precise than the output's type says."""
     if coarser := coarser_type(sides):
-        tolerance = Tolerance(coarser.format, coarser.format, failed.tolerance.columns)
+        tolerance = DefaultStandard(coarser.format, coarser.format, failed.tolerance.columns)
         again = excess_over(sides, tolerance)
         if coarser.is_proved or not again.beyond:
             return again, coarser

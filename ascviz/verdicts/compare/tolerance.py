@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...hardware import Array, Format, ulp
-from .blocks import Block, Part, Sides, blocks, has_rows
+from .blocks import Part, RowBlock, Sides, blocks, has_rows
 from .metrics import Errors, count
 
 # Four ULP of 1.0 in the 16-bit types, which leaves room for rounded intermediates and atomic adds.
@@ -62,7 +62,7 @@ class Shares(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Tolerance:
+class DefaultStandard:
     """The default standard for one golden.
 
     Attributes:
@@ -136,7 +136,7 @@ def _drift(shares: Array) -> Array:
     return np.asarray(np.sqrt(np.einsum("ij,ij->i", shares, shares) / limit))
 
 
-def _magnitudes(block: Block, golden: Array) -> Array:
+def _magnitudes(block: RowBlock, golden: Array) -> Array:
     """|golden| in rows, with 0 for what says nothing of size: inf, NaN and a mask's fill."""
     values = block.folded(golden)
     if not _MASK_FILL < values.min() <= values.max() < math.inf:
@@ -200,7 +200,7 @@ def column_factors(sides: Sides) -> Array | float:
     for top, height, _ in blocks(sample.shape):
         chosen = np.s_[top // width : top // width + height]
         golden = sides.golden[(picked[chosen, None] * width + np.arange(width)).ravel()].values
-        sizes = _magnitudes(Block(0, height, width), golden)
+        sizes = _magnitudes(RowBlock(0, height, width), golden)
         scales = row_scales(sizes)[0][:, None]
         relative = np.divide(sizes, scales, np.zeros_like(sizes), where=scales > 0)
         sample[chosen] = np.copysign(relative, golden.reshape(sizes.shape))

@@ -15,7 +15,7 @@ from ..evidence import Evidence, Output, Product
 from .narrow import allowed_sum, never_rounds, with_narrow_sum
 from .orders import truncating_adder
 from .sample import VARIED, Sample
-from .scan import Scan, scan
+from .scan import SuspectScan, scan
 from .setup import NarrowSum, Setup, drift_of
 from .slight import followed, narrowings
 from .widening import widened, widening_needs
@@ -31,7 +31,7 @@ _LOOKS = 3
 
 
 @dataclass(frozen=True, eq=False)
-class Account:
+class RoundingAccount:
     """The suspects under some rounding.
 
     Attributes:
@@ -46,7 +46,7 @@ class Account:
     assumed: tuple[str, ...] = ()
 
     @cached_property
-    def scan(self) -> Scan:
+    def scan(self) -> SuspectScan:
         return scan(self.basis)
 
     @property
@@ -67,13 +67,13 @@ class Account:
 
     def under(
         self, assumed: str = "", ways: list[NarrowSum] | None = None, **changes: Any
-    ) -> "Account":
+    ) -> "RoundingAccount":
         """The account with changes to its basis."""
         words = (*self.assumed, assumed) if assumed else self.assumed
         ways = self.ways if ways is None else ways
-        return Account(self.setup, replace(self.basis, **changes), ways, words)
+        return RoundingAccount(self.setup, replace(self.basis, **changes), ways, words)
 
-    def with_sum(self, way: NarrowSum) -> "Account":
+    def with_sum(self, way: NarrowSum) -> "RoundingAccount":
         k = self.basis.product.k
         words = f"sums rounded to {way.format} about {way.steps(k):,} times"
         words += ", by atomic adds" if way.atomic else ", in the accumulator"
@@ -84,7 +84,7 @@ class Account:
         return _alike_errors(self.under("" if is_stated else words, ways, rounding=rounding))
 
 
-def stated_account(product: Product, cells: Stored, setup: Setup) -> Account:
+def stated_account(product: Product, cells: Stored, setup: Setup) -> RoundingAccount:
     """By what the kernel states, and the type that the output had on the device."""
     format, stated = cells.format, setup.out_dtype or setup.launch.out_dtype
     is_meant = format.bits == 64 or (format.bits == 32 and setup.out_dtype is not None)
@@ -102,7 +102,7 @@ def stated_account(product: Product, cells: Stored, setup: Setup) -> Account:
         and never_rounds(Sample.of(evidence), ways)
     ):
         evidence, ways = replace(evidence, rounding=replace(evidence.rounding, narrow=None)), []
-    return Account(setup, evidence, ways)
+    return RoundingAccount(setup, evidence, ways)
 
 
 def has_cells(product: Product, cells: Stored) -> bool:
@@ -110,7 +110,7 @@ def has_cells(product: Product, cells: Stored) -> bool:
     return bool(due.any() and (cells.absent is None or not cells.absent[due].all()))
 
 
-def fitted(account: Account) -> Account:
+def fitted(account: RoundingAccount) -> RoundingAccount:
     """The account with each allowance that the suspects call for and the output bears out."""
     allowances = _alike_errors, _truncation, _narrow_sum, _truncating_adder
     for allowance in allowances:
@@ -119,13 +119,13 @@ def fitted(account: Account) -> Account:
     return account
 
 
-def as_meant(account: Account) -> Account:
+def as_meant(account: RoundingAccount) -> RoundingAccount:
     """The stated account, in the output's true type and the chip's own kind of HF32."""
     account = _unwidened(account)
     return _hf32_mode(account) if account.has_suspects else account
 
 
-def _unwidened(account: Account) -> Account:
+def _unwidened(account: RoundingAccount) -> RoundingAccount:
     """Users often widen an output before they look at it."""
     evidence, setup = account.basis, account.setup
     if not account.has_suspects or not (half := _widened_from(account.sample)):
@@ -151,7 +151,7 @@ def _widened_from(sample: Sample) -> Format | None:
     return None
 
 
-def _hf32_mode(account: Account) -> Account:
+def _hf32_mode(account: RoundingAccount) -> RoundingAccount:
     """A kernel that asks for HF32 may get another chip's, or none."""
     product = account.basis.product
     modes = (variant for variant in narrowings(product, account.setup) if variant.allowed)
@@ -160,7 +160,7 @@ def _hf32_mode(account: Account) -> Account:
     return account
 
 
-def _alike_errors(account: Account) -> Account:
+def _alike_errors(account: RoundingAccount) -> RoundingAccount:
     """Each look takes only a few suspects, and the next takes those that it left."""
     for _ in range(_LOOKS):
         if not account.has_suspects or not (needs := widening_needs(account.sample, account.ways)):
@@ -169,7 +169,7 @@ def _alike_errors(account: Account) -> Account:
     return account
 
 
-def _truncation(account: Account) -> Account:
+def _truncation(account: RoundingAccount) -> RoundingAccount:
     """A Cast on the vector unit can round toward zero."""
     evidence, sample = account.basis, account.sample
     if evidence.format.bits >= 32:
@@ -181,14 +181,14 @@ def _truncation(account: Account) -> Account:
     return account.under(f"a conversion to {evidence.format} that truncates", rounding=rounding)
 
 
-def _narrow_sum(account: Account) -> Account:
+def _narrow_sum(account: RoundingAccount) -> RoundingAccount:
     if account.ways:
         return account
     way = allowed_sum(account.sample, account.setup.narrow_sums(account.basis.format))
     return account.with_sum(way) if way else account
 
 
-def _truncating_adder(account: Account) -> Account:
+def _truncating_adder(account: RoundingAccount) -> RoundingAccount:
     """No public source gives the Cube's adder, and GPUs' truncate."""
     evidence = account.basis
     if account.ways or not (adder := truncating_adder(account.sample, account.setup)):

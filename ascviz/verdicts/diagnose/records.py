@@ -15,7 +15,7 @@ from ..evidence import Epilogue, Product
 from .account import as_meant, fitted, has_cells, stated_account
 from .diagnosis import Stage
 from .setup import Setup
-from .sites import Finder, Site
+from .sites import BufferContent, Finder
 from .verdict import judge
 
 
@@ -24,7 +24,7 @@ class Checked:
     """A stage, what went wrong in it, and the outputs of its site that this reaches."""
 
     stage: Stage
-    site: Site
+    site: BufferContent
     cells: Stored
     suspect: Array | bool = False
     cause: str = "unknown"
@@ -45,7 +45,9 @@ def in_l0c(product: Product, setup: Setup) -> tuple[Product, Setup]:
 def operands_in_gm(product: Product, dump: Dump) -> Iterator[Checked]:
     (m, n), whole = product.shape, (range(product.k),)
     sites = [
-        Site(what, range(m), range(n), whole, turned) for what in "AB" for turned in (False, True)
+        BufferContent(what, range(m), range(n), whole, turned)
+        for what in "AB"
+        for turned in (False, True)
     ]
     for index, record in enumerate(dump):
         if record.position == "GM" and record.format == get_format(product.a.dtype):
@@ -84,10 +86,12 @@ def cause_of(product: Product, setup: Setup, check: Checked) -> str:
     return check.cause
 
 
-def _check(product: Product, setup: Setup, record: Record, index: int, site: Site) -> Checked:
+def _check(
+    product: Product, setup: Setup, record: Record, index: int, site: BufferContent
+) -> Checked:
     """A short last block may be packed, or keep the strides of a full one."""
 
-    def test(site: Site) -> Checked:
+    def test(site: BufferContent) -> Checked:
         if site.what == "C":
             return _check_sums(product, setup, record, index, site)
         return _check_operand(product, record, index, site)
@@ -105,7 +109,7 @@ def _is_repeat(record: Record, other: Record) -> bool:
     return np.asarray(record.values).tobytes() == np.asarray(other.values).tobytes()
 
 
-def _folded(record: Record, site: Site) -> Stored:
+def _folded(record: Record, site: BufferContent) -> Stored:
     """The site's block. The buffer may go on past it."""
     rows, cols = site.shape
     shape = max(rows, site.height), cols
@@ -115,16 +119,16 @@ def _folded(record: Record, site: Site) -> Stored:
     return replace(cells, array=cells.array[:rows], absent=absent, slack=slack)
 
 
-def _stage(record: Record, index: int, site: Site, wrong: int, checked: int) -> Stage:
+def _stage(record: Record, index: int, site: BufferContent, wrong: int, checked: int) -> Stage:
     return Stage(record.position or "GM", record.name, index, str(site), int(wrong), int(checked))
 
 
-def _operand_blocks(product: Product, site: Site) -> tuple[Array, Array]:
+def _operand_blocks(product: Product, site: BufferContent) -> tuple[Array, Array]:
     (rows, cols), ks = site.window, site.indices
     return product.a[rows][:, ks], product.b[0, :, cols][ks]
 
 
-def _check_operand(product: Product, record: Record, index: int, site: Site) -> Checked:
+def _check_operand(product: Product, record: Record, index: int, site: BufferContent) -> Checked:
     cells = _folded(record, site)
     seen, block = cells[...], to_float64(_operand_blocks(product, site)[site.what == "B"])
     block = block.T if site.transposed else block
@@ -146,7 +150,7 @@ def _check_operand(product: Product, record: Record, index: int, site: Site) -> 
     return Checked(stage, site, cells, lines[:, None] if site.what == "A" else lines, cause)
 
 
-def _tile(product: Product, setup: Setup, site: Site) -> tuple[Product, Setup]:
+def _tile(product: Product, setup: Setup, site: BufferContent) -> tuple[Product, Setup]:
     """The running sum of a site, as a problem of its own."""
     product, setup = in_l0c(product, setup)
     tile, (a, b) = product.part(*site.window), _operand_blocks(product, site)
@@ -156,7 +160,9 @@ def _tile(product: Product, setup: Setup, site: Site) -> tuple[Product, Setup]:
     return tile, replace(setup, launch=launch, schedule=None)
 
 
-def _check_sums(product: Product, setup: Setup, record: Record, index: int, site: Site) -> Checked:
+def _check_sums(
+    product: Product, setup: Setup, record: Record, index: int, site: BufferContent
+) -> Checked:
     cells, (tile, own) = _folded(record, site), _tile(product, setup, site)
     account = stated_account(tile, cells, own)
     scan = (fitted(as_meant(account)) if has_cells(tile, cells) else account).scan

@@ -25,7 +25,7 @@ _PRODUCTS_A_TERM, _PRODUCTS_AN_OUTPUT = 2, 1000
 
 
 @dataclass(frozen=True, eq=False)
-class Scan:
+class SuspectScan:
     """The suspects under one account of the rounding, and what else the pass saw.
 
     Attributes:
@@ -69,7 +69,7 @@ class _Seen(NamedTuple):
     strays: int
 
 
-def scan(evidence: Evidence) -> Scan:
+def scan(evidence: Evidence) -> SuspectScan:
     """Mark the suspects afresh."""
     m, n = evidence.product.shape
     suspect, row_margins = np.zeros((m, n), bool), np.zeros(m)
@@ -84,7 +84,7 @@ def scan(evidence: Evidence) -> Scan:
         overflows, strays = overflows + seen.overflows, strays + seen.strays
         if seen.slack is not None:
             slack = max(slack or 0.0, seen.slack)
-    return Scan(
+    return SuspectScan(
         replace(evidence, suspect=suspect),
         suspects=int(np.count_nonzero(suspect)),
         present=present,

@@ -7,7 +7,7 @@ import numpy as np
 
 from ...dump import Record
 from ...hardware import FRACTAL, Array, align, to_float64
-from ...schedule import Block, Partial, Run, cut, run_indices
+from ...schedule import Block, IndexRun, Partial, cut, run_indices
 from ..evidence import Product
 from .setup import Setup
 
@@ -16,7 +16,7 @@ _PROBES = np.unique(np.geomspace(1, 2**17, 200).astype(int) - 1)
 
 
 @dataclass(frozen=True)
-class Site:
+class BufferContent:
     """What a buffer can hold while a core works on one tile.
 
     Attributes:
@@ -31,7 +31,7 @@ class Site:
     what: str
     rows: range
     cols: range
-    ks: tuple[Run, ...]
+    ks: tuple[IndexRun, ...]
     transposed: bool = False
     has_bias: bool = False
     height: int = 0
@@ -65,7 +65,7 @@ class Site:
 
 
 # For each tile that a core visits, one site for each K step.
-Walk = list[list[Site]]
+Walk = list[list[BufferContent]]
 
 
 class Finder:
@@ -82,7 +82,7 @@ class Finder:
         self._prefixes: dict[tuple[object, ...], Array] = {}
         self.probed = np.array([self._at_probes(site) for site in self.sites])
 
-    def place(self, series: Sequence[Record]) -> list[Site]:
+    def place(self, series: Sequence[Record]) -> list[BufferContent]:
         """The site of each record that one dump call wrote."""
         scores = np.array([self._scores(record) for record in series])
         found = [self.sites[best] for best in scores.argmax(axis=1)]
@@ -111,7 +111,7 @@ class Finder:
         gaps /= np.abs(probed) + np.abs(seen)
         return np.asarray(np.nansum(-np.log(gaps + 1e-4) - 4, axis=1))
 
-    def _at_probes(self, site: Site) -> Array:
+    def _at_probes(self, site: BufferContent) -> Array:
         """NaN where a probe falls on padding or past the end."""
         height, width = site.shape
         strip, inside = np.divmod(_PROBES, align(height, FRACTAL) * self.width)
@@ -135,14 +135,14 @@ class Finder:
         return values
 
 
-def _run_sum(prefixes: Array, run: Run) -> Array:
+def _run_sum(prefixes: Array, run: IndexRun) -> Array:
     if isinstance(run, range) and run.step == 1:
         return np.asarray(prefixes[:, run.stop] - prefixes[:, run.start])
     ks = run_indices(run)
     return np.asarray((prefixes[:, ks + 1] - prefixes[:, ks]).sum(axis=1))
 
 
-def _orders(walk: Walk, count: int) -> Iterator[list[Site]]:
+def _orders(walk: Walk, count: int) -> Iterator[list[BufferContent]]:
     """The sites of `count` records written at every step, or at the same one of each tile."""
     if count == len(walk):
         for step in (-1, *range(min(map(len, walk)) - 1)):
@@ -176,18 +176,19 @@ def _walks(setup: Setup, position: str, core: int | None) -> Iterator[Walk]:
         elif visits:
             for what in "AB":
                 walk = [
-                    [Site(what, t.rows, t.cols, (ks,)) for ks in steps] for t, steps, _ in visits
+                    [BufferContent(what, t.rows, t.cols, (ks,)) for ks in steps]
+                    for t, steps, _ in visits
                 ]
                 yield walk
                 yield [[replace(site, transposed=True) for site in steps] for steps in walk]
 
 
-def _steps(run: Run, depth: int) -> list[Run]:
+def _steps(run: IndexRun, depth: int) -> list[IndexRun]:
     return [run[span.start : span.stop] for span in cut(range(len(run)), depth)]
 
 
-def _sums(tile: Block, steps: list[Run], has_bias: bool) -> list[Site]:
-    sites, runs = [], list[Run]()
+def _sums(tile: Block, steps: list[IndexRun], has_bias: bool) -> list[BufferContent]:
+    sites, runs = [], list[IndexRun]()
     for step in steps:
         last = runs[-1] if runs else None
         if (
@@ -199,5 +200,5 @@ def _sums(tile: Block, steps: list[Run], has_bias: bool) -> list[Site]:
             runs[-1] = range(last.start, step.stop)
         else:
             runs.append(step)
-        sites.append(Site("C", tile.rows, tile.cols, tuple(runs), has_bias=has_bias))
+        sites.append(BufferContent("C", tile.rows, tile.cols, tuple(runs), has_bias=has_bias))
     return sites

@@ -7,7 +7,7 @@ import numpy as np
 from ...hardware import Array, ulp
 from ...wording import counted, first_few
 from ..evidence import unit_roundoff
-from .scan import Scan
+from .scan import SuspectScan
 
 # A row that needs this many times the median row's atol would blind a test to all the others.
 _OUTLIER = 16
@@ -34,7 +34,7 @@ class Tolerance:
         return said
 
 
-def row_atols(scan: Scan) -> Array:
+def row_atols(scan: SuspectScan) -> Array:
     """Twice the bound, since the golden is often summed and stored in the same precision."""
     format, margins = scan.evidence.format, scan.row_margins
     if format.is_integer:
@@ -42,7 +42,7 @@ def row_atols(scan: Scan) -> Array:
     return np.asarray(2 * (margins + ulp(0.0, format)) + (scan.slack or 0))
 
 
-def tolerance_of(scan: Scan) -> Tolerance:
+def tolerance_of(scan: SuspectScan) -> Tolerance:
     evidence, atols = scan.evidence, row_atols(scan)
     if evidence.format.is_integer:
         return Tolerance(0, float(atols.max()))

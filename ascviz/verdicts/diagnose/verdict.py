@@ -10,7 +10,7 @@ from ...wording import counted, first_few
 from ..causes import ADVICE, Cause, explain
 from ..compare import Stored
 from ..evidence import ALL, FLOAT32, Product, Rounding, Window
-from .account import Account, as_meant, fitted, has_cells, stated_account
+from .account import RoundingAccount, as_meant, fitted, has_cells, stated_account
 from .marks import lacks_marks
 from .narrow import Match, gives, never_rounds, reproducing_sum, resembling_sum, with_narrow_sum
 from .orders import leans_inward, most_drift
@@ -50,7 +50,7 @@ class Ruling:
 
     verdict: Literal["rounding", "fault", "inconclusive"]
     detail: str
-    account: Account
+    account: RoundingAccount
     suspect: Array
     causes: tuple[Cause, ...] = ()
     notes: tuple[str, ...] = ()
@@ -85,7 +85,7 @@ def judge(product: Product, cells: Stored, setup: Setup) -> Ruling:
     return _ruled("rounding", detail, account)
 
 
-def _is_unmarked(account: Account) -> bool:
+def _is_unmarked(account: RoundingAccount) -> bool:
     """Whether an unstated narrow sum rests on the size of the errors, against their bits."""
     sample, allowed = account.sample, account.setup.narrow_sums(account.basis.format)
     if not lacks_marks(sample, account.ways, allowed):
@@ -94,7 +94,7 @@ def _is_unmarked(account: Account) -> bool:
     return not any(gives(sample, [way], sample.usable) for way in ways)
 
 
-def _mistakable_fault(stated: Account, account: Account) -> Ruling | None:
+def _mistakable_fault(stated: RoundingAccount, account: RoundingAccount) -> Ruling | None:
     """Lost input bits or a slight slip, either of which an allowance could have taken in."""
     narrower = [x for x in narrowings(stated.basis.product, stated.setup) if not x.allowed]
     if variant := followed(account.sample, narrower, account.ways):
@@ -113,12 +113,12 @@ def _if_enough(ruling: Ruling) -> Ruling | None:
 
 
 def _ruled(
-    verdict: Literal["rounding", "fault", "inconclusive"], detail: str, account: Account
+    verdict: Literal["rounding", "fault", "inconclusive"], detail: str, account: RoundingAccount
 ) -> Ruling:
     return Ruling(verdict, detail, account, account.evidence.suspect)
 
 
-def _narrow_match(stated: Account, account: Account) -> Match | None:
+def _narrow_match(stated: RoundingAccount, account: RoundingAccount) -> Match | None:
     """A narrow sum that gives the bits, where that could change the verdict."""
     if not stated.has_suspects:
         return None
@@ -131,7 +131,7 @@ def _narrow_match(stated: Account, account: Account) -> Match | None:
     return match
 
 
-def _fault(account: Account) -> Ruling:
+def _fault(account: RoundingAccount) -> Ruling:
     evidence, sample, setup = account.evidence, account.sample, account.setup
     findings = explain(evidence)
     if findings.causes:
@@ -151,7 +151,7 @@ def _fault(account: Account) -> Ruling:
     return replace(_ruled("fault", detail, account), notes=findings.notes)
 
 
-def _loosest(account: Account) -> Rounding | None:
+def _loosest(account: RoundingAccount) -> Rounding | None:
     """The most rounding that the kernel leaves possible, if that is more than the account's."""
     evidence = account.evidence
     ways = account.setup.narrow_sums(evidence.format)
@@ -160,7 +160,7 @@ def _loosest(account: Account) -> Rounding | None:
     return with_narrow_sum(evidence.rounding, ways[-1], evidence.product.k)
 
 
-def _slight_fault(account: Account, variant: Variant) -> Ruling:
+def _slight_fault(account: RoundingAccount, variant: Variant) -> Ruling:
     """The suspects include the outputs under the bound that the fault fits better."""
     evidence = account.evidence
     faulty = account.under(product=variant.of(evidence.product))
@@ -173,7 +173,7 @@ def _slight_fault(account: Account, variant: Variant) -> Ruling:
     return _own_fault(variant.cause, variant.detail, account, suspect, fitted(faulty))
 
 
-def _narrow_accumulator(account: Account, match: Match) -> Ruling:
+def _narrow_accumulator(account: RoundingAccount, match: Match) -> Ruling:
     evidence = account.evidence
     detail, faulty = match.detail(evidence.product.k), account.with_sum(match.way)
     ruling = _own_fault("narrow-accumulator", detail, account, evidence.suspect, faulty)
@@ -184,7 +184,7 @@ def _narrow_accumulator(account: Account, match: Match) -> Ruling:
 
 
 def _own_fault(
-    cause: str, detail: str, account: Account, suspect: Array, faulty: Account
+    cause: str, detail: str, account: RoundingAccount, suspect: Array, faulty: RoundingAccount
 ) -> Ruling:
     """`faulty` allows for this cause, so that any suspects it has are a second fault's."""
     (m, n), left = suspect.shape, faulty.evidence.suspect & account.evidence.suspect
@@ -199,7 +199,7 @@ def _own_fault(
     return Ruling("fault", detail, account, suspect, causes, notes)
 
 
-def _excuse(account: Account) -> str | None:
+def _excuse(account: RoundingAccount) -> str | None:
     """Why suspects that have no cause still cannot be called a fault."""
     found, sample, loosest = account.scan, account.sample, _loosest(account)
     if found.worst < _MARGINAL and found.suspects <= _FEW:
@@ -217,7 +217,7 @@ def _excuse(account: Account) -> str | None:
     return None
 
 
-def _doubt(account: Account) -> str | None:
+def _doubt(account: RoundingAccount) -> str | None:
     """Why an output with no suspects still cannot be called correct."""
     evidence, sample, found = account.evidence, account.sample, account.scan
     window, given = sample.window, evidence.output.cells.format
@@ -259,7 +259,7 @@ def _holds_only(cells: Stored, value: float) -> bool:
     return all(np.array_equal(x, np.full_like(x, value), equal_nan=True) for x in cells.chunks())
 
 
-def _tail_that_fits(account: Account) -> Variant | None:
+def _tail_that_fits(account: RoundingAccount) -> Variant | None:
     """A lost tail that gives the sample with no narrow rounding, where the whole of K does not."""
     sample, evidence = account.sample, account.evidence
     if sample.variety(sample.usable) >= VARIED:

@@ -24,7 +24,7 @@ _NEAR = 0.05
 
 
 @dataclass(frozen=True)
-class Given:
+class GivenLayout:
     """What the user has said. None is to be worked out.
 
     Attributes:
@@ -44,7 +44,7 @@ class Given:
 
 
 @dataclass(frozen=True, eq=False)
-class Reading:
+class OperandReading:
     """One way to read the operands. `product` has them as they are multiplied."""
 
     product: Product
@@ -86,7 +86,7 @@ class Reading:
         return next((each for each in fits if each[0] >= best - 2 * _NEAR), None)
 
 
-def readings(files: dict[str, TensorFile], given: Given) -> Iterator[Reading]:
+def readings(files: dict[str, TensorFile], given: GivenLayout) -> Iterator[OperandReading]:
     """Those that the sizes allow, the most usual first."""
     a, b = files["a"], files["b"]
     usual = [given.dtype] if given.dtype else _INPUTS
@@ -105,11 +105,13 @@ def readings(files: dict[str, TensorFile], given: Given) -> Iterator[Reading]:
             product = Product(
                 left, right.swapaxes(1, 2) if trans_b else right, np.zeros(m, int), dtype
             )
-            if reading := _completed(Reading(product, trans_a, trans_b, None), files, given):
+            if reading := _completed(OperandReading(product, trans_a, trans_b, None), files, given):
                 yield reading
 
 
-def _shapes(files: dict[str, TensorFile], given: Given, dtype: Format) -> list[tuple[int, ...]]:
+def _shapes(
+    files: dict[str, TensorFile], given: GivenLayout, dtype: Format
+) -> list[tuple[int, ...]]:
     if given.shape:
         return [given.shape]
     mk, kn = files["a"].count(dtype), files["b"].count(dtype) // given.groups
@@ -123,7 +125,9 @@ def _shapes(files: dict[str, TensorFile], given: Given, dtype: Format) -> list[t
     return list(dict.fromkeys(shapes))
 
 
-def _completed(reading: Reading, files: dict[str, TensorFile], given: Given) -> Reading | None:
+def _completed(
+    reading: OperandReading, files: dict[str, TensorFile], given: GivenLayout
+) -> OperandReading | None:
     """With its bias, scales and experts. None if one of those does not fit its shape."""
     product, bias = reading.product, None
     (m, n), dtype, owners = product.shape, product.dtype, product.b_of_row

@@ -14,7 +14,7 @@ from ....sim import check_kernel
 from ...compare import compare
 from ..diagnosis import Diagnosis
 from ..study import diagnosed
-from .readings import Given, Reading, readings
+from .readings import GivenLayout, OperandReading, readings
 from .roles import Folder, TensorFile, files_of, read_folder
 
 # A reading must fit this well, and any that comes this near to it is a rival.
@@ -61,7 +61,7 @@ def diagnose_folder(
         shape = shape or (tiling.m, tiling.n, tiling.k)
     if activation is not None:
         get_activation(activation)
-    given = Given(
+    given = GivenLayout(
         dtype=_format(dtype),
         out_dtype=_format(out_dtype),
         bias_dtype=_format(bias_dtype),
@@ -113,7 +113,7 @@ def diagnose_folder(
 
 def _doubt(
     files: dict[str, TensorFile],
-    given: Given,
+    given: GivenLayout,
     result: Diagnosis,
     output: Array,
     golden: Array | None,
@@ -149,7 +149,7 @@ def _format(dtype: FormatLike | None) -> Format | None:
     return None if dtype is None else get_format(dtype)
 
 
-def _chosen(files: dict[str, TensorFile], given: Given) -> tuple[Reading, bool]:
+def _chosen(files: dict[str, TensorFile], given: GivenLayout) -> tuple[OperandReading, bool]:
     """The one reading that fits, and whether it is the golden that says so."""
     possible = list(readings(files, given))
     if not possible:
@@ -169,7 +169,7 @@ def _chosen(files: dict[str, TensorFile], given: Given) -> tuple[Reading, bool]:
     return _only(plain, "The output is the product under none of the readings that fit"), False
 
 
-def _only(rivals: list[Reading], doubt: str) -> Reading:
+def _only(rivals: list[OperandReading], doubt: str) -> OperandReading:
     """The first, if the others give the same product, as a transposed vector does."""
     first, exact = rivals[0], rivals[0].sampled()[2]
     others = [
@@ -193,12 +193,12 @@ def _only(rivals: list[Reading], doubt: str) -> Reading:
     raise AscvizError(f"{doubt}: {listed}. Say which, with ", *asked[:-1], ".")
 
 
-def _guessed_transposes(reading: Reading, given: Given) -> str:
+def _guessed_transposes(reading: OperandReading, given: GivenLayout) -> str:
     turns = ("A", reading.trans_a, given.trans_a), ("B", reading.trans_b, given.trans_b)
     return " and ".join(name for name, taken, stated in turns if taken and stated is None)
 
 
-def _taken(files: dict[str, TensorFile], reading: Reading, output: Array) -> str:
+def _taken(files: dict[str, TensorFile], reading: OperandReading, output: Array) -> str:
     said = f"Took {files['a'].name} times {files['b'].name} as {reading}"
     if reading.bias is not None:
         said += f", with {files['bias'].name} as {get_format(reading.bias.dtype)}"
