@@ -11,8 +11,8 @@ if TYPE_CHECKING:
 
 Outcome = Literal["pass", "fail", "inconclusive"]
 # What a diagnosis puts a difference down to.
-Ruling = Literal["rounding", "fault", "inconclusive"]
-OUTCOME_OF: Mapping[Ruling, Outcome] = {
+VerdictWord = Literal["rounding", "fault", "inconclusive"]
+OUTCOME_OF: Mapping[VerdictWord, Outcome] = {
     "rounding": "pass",
     "fault": "fail",
     "inconclusive": "inconclusive",

@@ -11,7 +11,7 @@ from ..dump import Dump, Record
 from ..errors import Argument, AscvizError
 from ..files import is_msprobe
 from ..hardware import Array, get_format
-from ..ops.matmuls import experts_of_rows
+from ..ops import experts_of_rows
 from ..sim import Kernel
 from ..verdicts.diagnose import Diagnosis, diagnose, diagnose_folder, diagnose_product, holds_matmul
 from .arguments import Input

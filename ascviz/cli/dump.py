@@ -9,7 +9,7 @@ from ..dump import Dump, Record, absent_cells, core_name, stitch
 from ..errors import AscvizError
 from ..files import open_atomically, read_dump
 from ..hardware import Array, get_chip, to_float64
-from ..verdicts.compare.plain import plain
+from ..json_data import json_data_of
 from .inputs import chosen_records, given_tiling, only_record
 from .report import Exit, Report, saves_finding
 from .terminal import table
@@ -61,7 +61,9 @@ def run(args: Namespace) -> Report:
             "simulated",
             "summary",
         )
-        return {name: plain(getattr(dump, name)) for name in parts} | {"records": describe(chosen)}
+        return {name: json_data_of(getattr(dump, name)) for name in parts} | {
+            "records": describe(chosen)
+        }
 
     return Report(_status(dump, is_partial), lines, data, drawn, [folding])
 
@@ -110,7 +112,9 @@ def _listing(records: list[dict[str, Any]]) -> list[str]:
 
 
 def _number(value: float | None) -> str | None:
-    return f"{value:.7g}" if isinstance(value, float) else None if value is None else str(value)
+    if value is None:
+        return None
+    return f"{value:.7g}" if isinstance(value, float) else str(value)
 
 
 def _folded(record: Record, args: Namespace) -> Array:

@@ -5,8 +5,8 @@ from argparse import Namespace
 from typing import Any
 
 from ..errors import AscvizError
+from ..json_data import json_data_of
 from ..studies.probe import read_probe, write_probe
-from ..verdicts.compare.plain import plain
 from .report import Exit, Report
 from .terminal import table
 
@@ -42,6 +42,6 @@ def _read(args: Namespace) -> Report:
     return Report(
         Exit.PASS if found.fits else Exit.FAIL,
         lines,
-        lambda: {name: plain(getattr(found, name)) for name in names},
+        lambda: {name: json_data_of(getattr(found, name)) for name in names},
         found,
     )

@@ -1,7 +1,7 @@
 """Dump records, their text and binary forms, and what can be made of them."""
 
 from .binary import is_legacy, is_ring, legacy_bytes, read_legacy, read_ring, ring_files
-from .budget import BUFFERS, Collector, buffer_size, record_cost
+from .budget import Collector, buffer_size
 from .codes import DTYPE_CODES
 from .findings import Finding
 from .locating import locate
@@ -15,7 +15,6 @@ from .tree import TREE_FILE, read_tree
 from .write import write_dump
 
 __all__ = [
-    "BUFFERS",
     "DTYPE_CODES",
     "TREE_FILE",
     "Budget",
@@ -44,7 +43,6 @@ __all__ = [
     "read_ring",
     "read_text",
     "read_tree",
-    "record_cost",
     "ring_files",
     "stitch",
     "with_absent",

@@ -5,7 +5,7 @@ kind of file it is.
 """
 
 from .containers import npz_members
-from .door import content_of, holds_dump, read_any, read_matrix, read_output
+from .door import content_of, holds_dump
 from .dumps import parse_dump, read_dump
 from .kinds import FINDING, FINDING_MEMBER, Kind, identify
 from .msprobe import MsprobeDump, Process, file_within, is_msprobe, read_msprobe
@@ -35,11 +35,8 @@ __all__ = [
     "parse_tensor",
     "parse_tiling",
     "parse_tilings",
-    "read_any",
     "read_dump",
-    "read_matrix",
     "read_msprobe",
-    "read_output",
     "read_tiling",
     "read_tilings",
     "states_type",

@@ -10,7 +10,8 @@ from .cube import output_format, writing
 from .diagnosis import OperatorDiagnosis, custom
 from .estimates import reciprocal, rsqrt
 from .flash_attention import ATTENTION_RECIPES, attention, attention_phases
-from .matmuls import Linear, batch_matmul, grouped_matmul, linear
+from .grouped import experts_of_rows, grouped_matmul
+from .matmuls import Linear, batch_matmul, linear
 from .norms import add_rms_norm, layer_norm, rms_norm
 from .operation import Context, Operation, Recipe, determinism_switch
 from .operator import Operator
@@ -41,6 +42,7 @@ __all__ = [
     "batch_matmul",
     "custom",
     "determinism_switch",
+    "experts_of_rows",
     "grouped_matmul",
     "hccl_switch",
     "layer_norm",

@@ -6,7 +6,7 @@ import pytest
 
 import ascviz as av
 from ascviz.dump import Dump, Record, dump_text, write_dump
-from ascviz.files import content_of, read_any, read_output, uploaded
+from ascviz.files import Source, content_of, holds_dump, uploaded
 
 VALUES = np.arange(64, dtype=np.float32)
 DUMP = Dump([Record(VALUES, desc=n, core=0, core_type="AIC", position="GM") for n in range(40)])
@@ -38,12 +38,14 @@ def npy(values):
 )
 def test_a_path_an_upload_and_a_gzip_are_the_same_thing(data, content, tmp_path):
     kinds = {"dump": Dump, "tiling": av.Tiling, "tensor": np.ndarray}
+    read = {"dump": av.read_dump, "tiling": av.read_tiling, "tensor": av.load_tensor}[content]
     (tmp_path / "file").write_bytes(data)
     assert content_of(uploaded(data)) == content
     for source in (tmp_path / "file", uploaded(data), uploaded(gzip.compress(data), "file.gz")):
-        assert isinstance(read_any(source)[0], kinds[content])
+        assert content_of(Source.at(source)) == content
+        assert isinstance(read(source), kinds[content])
         if content != "tiling":
-            assert isinstance(read_output(source), kinds[content])
+            assert holds_dump(Source.at(source)) == (content == "dump")
 
 
 def test_a_cut_off_gzip_log_gives_its_start_and_says_so():

@@ -6,8 +6,8 @@ import pytest
 
 import ascviz as av
 from ascviz.studies.sweep import quantize
-from ascviz.studies.sweep.bench import Bench
 from ascviz.studies.sweep.grid import INPUTS
+from ascviz.studies.sweep.measuring import SweepProblem
 
 
 @pytest.fixture
@@ -190,16 +190,16 @@ def measured(monkeypatch):
     class Log(list):
         raises = None
 
-    log, measure = Log(), Bench.measure
+    log, measure = Log(), SweepProblem.measure
     log.raises = {}
 
-    def logged(bench, run):
+    def logged(problem, run):
         if run.trial.dtype.name in log.raises:
             raise log.raises[run.trial.dtype.name]
         log.append(run.trial.dtype.name)
-        return measure(bench, run)
+        return measure(problem, run)
 
-    monkeypatch.setattr(Bench, "measure", logged)
+    monkeypatch.setattr(SweepProblem, "measure", logged)
     return log
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import ascviz as av
-from ascviz.studies.sweep.bench import Bench
+from ascviz.studies.sweep.measuring import SweepProblem
 
 GRID = {
     "dtype": ["float16", "bfloat16", "hifloat8", "mxfp4"],
@@ -35,11 +35,11 @@ def sent(monkeypatch):
     """Has an item for each time that this process serialises the operands."""
     times = []
 
-    def reduce(bench):
+    def reduce(problem):
         times.append(1)
-        return Bench, (bench.a, bench.b, bench.scaling, bench.limits, bench.seed)
+        return SweepProblem, (problem.a, problem.b, problem.scaling, problem.limits, problem.seed)
 
-    monkeypatch.setattr(Bench, "__reduce__", reduce, raising=False)
+    monkeypatch.setattr(SweepProblem, "__reduce__", reduce, raising=False)
     return times
 
 
@@ -74,15 +74,15 @@ def test_workers_obey_the_callers_runtime_options(operands, local):
 
 
 def test_an_interrupt_cancels_what_has_not_begun(operands, monkeypatch):
-    measure, begun = Bench.measure, []
+    measure, begun = SweepProblem.measure, []
 
-    def third_is_interrupted(bench, run):
+    def third_is_interrupted(problem, run):
         begun.append(run)
         if len(begun) == 3:
             raise KeyboardInterrupt
-        return measure(bench, run)
+        return measure(problem, run)
 
-    monkeypatch.setattr(Bench, "measure", third_is_interrupted)
+    monkeypatch.setattr(SweepProblem, "measure", third_is_interrupted)
     with ThreadPoolExecutor(1) as pool, pytest.warns(av.AscvizWarning, match="Interrupted"):
         result = av.sweep(*operands, **GRID, executor=pool)
     assert result.interrupted
@@ -103,7 +103,7 @@ def test_processes_give_the_local_bits_and_a_broken_pool_loses_nothing(operands,
 def test_dask_gives_the_local_bits_and_gets_the_operands_once(operands, local, client, sent):
     from distributed import get_task_stream
 
-    client.scatter(Bench(*operands, "channel", av.get_format("half"), 0), hash=False)
+    client.scatter(SweepProblem(*operands, "channel", av.get_format("half"), 0), hash=False)
     for_one_scatter = len(sent)
     sent.clear()
     with get_task_stream(client) as stream:
@@ -116,17 +116,17 @@ def test_dask_gives_the_local_bits_and_gets_the_operands_once(operands, local, c
 @pytest.mark.slow
 def test_dask_keeps_the_other_points_when_one_fails(operands, client):
     def break_int8():
-        from ascviz.studies.sweep import bench
+        from ascviz.studies.sweep import measuring
 
-        quantize = bench.quantize
-        bench.quantize = lambda a, b, dtype, x: (
+        quantize = measuring.quantize
+        measuring.quantize = lambda a, b, dtype, x: (
             quantize(a, b, dtype, x) if dtype.bits > 8 else 1 / 0
         )
 
     def mend():
-        from ascviz.studies.sweep import bench, quantize
+        from ascviz.studies.sweep import measuring, quantize
 
-        bench.quantize = quantize
+        measuring.quantize = quantize
 
     client.run(break_int8)
     with pytest.warns(av.AscvizWarning, match="ZeroDivisionError"):

@@ -8,7 +8,7 @@ import numpy as np
 from ...errors import Argument, AscvizError
 from ...hardware import Array, Format, ceil_div, ulp
 from ...progress import track
-from ...result import Ruling
+from ...result import VerdictWord
 from ...sampling import row_bands
 from ...verdicts.compare import Observed, Stored, stored
 from ...wording import counted
@@ -40,7 +40,7 @@ _SHORT_ROW = 8
 _MARGINAL = 1.25
 
 # A verdict, its cause and its detail.
-Found = tuple[Ruling, str | None, str]
+Found = tuple[VerdictWord, str | None, str]
 _UNWRITTEN = "the suspects are all 0, as if they were never written"
 _ROUNDING: Found = "rounding", None, "every output is within what rounding explains"
 

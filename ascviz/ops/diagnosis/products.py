@@ -9,8 +9,9 @@ import numpy as np
 from ...hardware import FORMATS, Array, Format, Matrix, cast
 from ...verdicts.diagnose import Diagnosis, diagnose, diagnose_product
 from ..cube import output_format
+from ..grouped import GroupedMatmul
 from ..judging import judge
-from ..matmuls import BatchMatmul, GroupedMatmul, Linear
+from ..matmuls import BatchMatmul, Linear
 from ..operation import Context
 from ..quantized import QuantMatmul, WeightQuantMatmul
 

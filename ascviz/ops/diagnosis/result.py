@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from ...hardware import Array, Format
-from ...result import OUTCOME_OF, Outcome, Ruling, Verdict
+from ...json_data import DICT_VERSION
+from ...result import OUTCOME_OF, Outcome, Verdict, VerdictWord
 from ...wording import counted, first_few
 
 # Each cause, and where to look for it in a kernel.
@@ -45,7 +46,7 @@ class OperatorDiagnosis(Verdict):
     """
 
     operator: str
-    verdict: Ruling
+    verdict: VerdictWord
     cause: str | None
     detail: str
     actual: Array
@@ -82,7 +83,7 @@ class OperatorDiagnosis(Verdict):
     def to_dict(self) -> dict[str, Any]:
         """Everything but the arrays, as JSON data."""
         names = "operator", "verdict", "outcome", "cause", "detail", "summary"
-        return {"version": 1, **{name: getattr(self, name) for name in names}} | {
+        return {"version": DICT_VERSION, **{name: getattr(self, name) for name in names}} | {
             "dtype": self.dtype.name,
             "shape": list(self.score.shape),
             "suspects": int(np.count_nonzero(self.suspect)),

@@ -14,7 +14,7 @@ import numpy as np
 
 from ...hardware import FORMATS, Format
 from ...sim import MAX_ALIGN_BITS, MAX_GROUP
-from ...verdicts.compare.observed import holds
+from ...verdicts.compare import holds
 
 TOPICS = ("group", "alignment", "ties", "rounding", "range", "subnormals", "narrowing")
 ACCUMULATORS = tuple(FORMATS[name] for name in ("float32", "float16", "bfloat16"))

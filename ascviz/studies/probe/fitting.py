@@ -11,7 +11,7 @@ from ...hardware import Array, Format, FormatLike, as_array, get_format, to_floa
 from ...origin import recorded
 from ...progress import track
 from ...sim import Adder, arithmetic_of
-from ...verdicts.compare.observed import holds
+from ...verdicts.compare import holds
 from .experiments import ACCUMULATORS
 from .models import Surround, adders, same_values, surrounds
 from .result import Calibration

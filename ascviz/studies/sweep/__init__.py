@@ -1,9 +1,9 @@
 """`av.sweep`: error and estimated time over a grid of formats, chips and kernels."""
 
-from .bench import STANDARDS
 from .grid import INPUTS
+from .measuring import STANDARDS
 from .points import SOURCES, Point
-from .quantizing import SCALINGS, Quantized, quantize, quantize_side
+from .quantizing import Quantized, quantize, quantize_side
 from .study import sweep
 from .table import (
     Standard,
@@ -18,7 +18,6 @@ from .table import (
 
 __all__ = [
     "INPUTS",
-    "SCALINGS",
     "SOURCES",
     "STANDARDS",
     "Point",

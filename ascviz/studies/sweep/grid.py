@@ -10,8 +10,7 @@ from ...errors import AscvizError, check_int
 from ...hardware import CHIPS, Chip, Format, align, get_chip, get_format
 from ...planner import estimate
 from ...schedule import Atomic, check_level
-from ...sim import PRESETS, Arithmetic, Kernel, Launch
-from ...sim.arithmetic import get_arithmetic
+from ...sim import PRESETS, Arithmetic, Kernel, Launch, get_arithmetic
 from .points import NAN, Point
 from .quantizing import is_scaled
 

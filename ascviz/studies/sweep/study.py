@@ -8,15 +8,15 @@ from typing import Any
 
 from ...acl import determinism_notes
 from ...errors import AscvizError, AscvizWarning, check_choice
+from ...executors import check_executor, run_each
 from ...hardware import FormatLike, get_chip, get_format
 from ...origin import recorded
-from ...planner.estimation import SMALL_US
+from ...planner import SMALL_US
 from ...progress import track
 from ...schedule import choose_seed
 from ...sim import Kernel, check_kernel
-from ..executors import check_executor, run_each
-from .bench import Bench, Figures
 from .grid import Trial, TrialLaunch, prepare, read_axes, settings
+from .measuring import Figures, SweepProblem
 from .points import Point
 from .quantizing import SCALINGS, check_matrices
 from .table import Standard, Sweep, check_standard
@@ -82,8 +82,8 @@ def sweep(
     standard, held_to = check_standard(standard), get_format(limits)
     check_choice("limits", held_to.name, _LIMITS)
     check_choice("scaling", scaling, SCALINGS)
-    bench = Bench(*check_matrices(a, b), scaling, held_to, choose_seed(seed))
-    (m, depth), n, fingerprint = bench.a.shape, bench.b.shape[1], bench.fingerprint
+    problem = SweepProblem(*check_matrices(a, b), scaling, held_to, choose_seed(seed))
+    (m, depth), n, fingerprint = problem.a.shape, problem.b.shape[1], problem.fingerprint
     finished = _finished(resume, fingerprint)
     formats = {"dtype": dtype, "accumulator": accumulator, "out_dtype": out_dtype}
     kernels = {"chip": chip, "split_k": split_k, "arithmetic": arithmetic}
@@ -97,7 +97,7 @@ def sweep(
     ordered = sorted(runs.values(), key=lambda run: (-run.trial.k, run.trial.dtype.name))
     figures: dict[Trial, Figures] = {}
     try:
-        with closing(run_each(Bench.measure, bench, ordered, executor)) as outcomes:
+        with closing(run_each(SweepProblem.measure, problem, ordered, executor)) as outcomes:
             for run, found in track(outcomes, "Sweeping", len(ordered)):
                 figures[run.trial] = _with_status(found)
     except KeyboardInterrupt:
@@ -145,6 +145,6 @@ def _notes(base: Kernel, points: tuple[Point, ...]) -> list[str]:
         notes.append("Times this short are rough, and a device may take several times as long.")
     if any(get_chip(point.chip).is_kirin for point in planned):
         notes.append("No device figures exist for Kirin: its errors are those of a model.")
-    if base.kind != "matmul_api":
+    if not base.builder.as_tiled:
         notes.append(f"Times are the Matmul API's, not the {base.kind} schedule's.")
     return notes

@@ -11,8 +11,8 @@ from ...errors import AscvizError, check_choice
 from ...hardware import Format, get_chip, get_format
 from ...origin import recorded
 from ...result import Outcome, Verdict
-from .bench import STANDARDS
 from .grid import listed
+from .measuring import STANDARDS
 from .points import SETTINGS, Point
 
 if TYPE_CHECKING:

@@ -4,9 +4,8 @@ from dataclasses import dataclass, replace
 from typing import Literal, Self
 
 from ...files import Process
+from ...result import VerdictWord
 from .calls import DumpedCall, NotJudged
-
-Word = Literal["rounding", "fault", "inconclusive", "unjudged"]
 
 
 @dataclass(frozen=True)
@@ -34,7 +33,7 @@ class CallVerdict:
     position: int
     module: str = ""
     source: str = ""
-    verdict: Word = "unjudged"
+    verdict: VerdictWord | Literal["unjudged"] = "unjudged"
     cause: str | None = None
     detail: str = ""
     reason: str = ""

@@ -8,9 +8,9 @@ from typing import Any
 
 from ...errors import AscvizError
 from ...files import MsprobeDump, Process
-from ...result import OUTCOME_OF, Outcome, Ruling, Verdict
+from ...json_data import DICT_VERSION, json_data_of
+from ...result import OUTCOME_OF, Outcome, Verdict, VerdictWord
 from ...verdicts.compare import compare
-from ...verdicts.compare.plain import plain
 from ...wording import counted, first_lines
 from .calls import DumpedCall, DumpedProcess, NotJudged, common_tensors, read_calls
 from .differences import difference
@@ -40,7 +40,7 @@ class MsprobeVerdict(Verdict):
     _settings: StatedSettings
 
     @property
-    def verdict(self) -> Ruling:
+    def verdict(self) -> VerdictWord:
         """It is "rounding" only if every call was judged so, unless `partial`."""
         counts = self.counts
         if counts["fault"]:
@@ -112,7 +112,9 @@ class MsprobeVerdict(Verdict):
             *("verdict", "outcome", "first", "cause", "source", "summary", "partial", "counts"),
             *("unjudged", "notes", "calls"),
         )
-        return {"version": 1} | {name: plain(getattr(self, name)) for name in names}
+        return {"version": DICT_VERSION} | {
+            name: json_data_of(getattr(self, name)) for name in names
+        }
 
     def find(
         self, key: str | None = None, step: int | None = None, rank: int | None = None

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from ...executors import run_each
 from ...hardware import Array
 from ...progress import track
-from ...studies.executors import run_each
 from ..formats import LayerFormat
 from ..settings import ModelSettings
 from .effects import Effect, Reference

@@ -9,9 +9,9 @@ import numpy as np
 import torch
 
 from ...errors import Argument, AscvizError, AscvizWarning, as_list, check_choice, check_int
+from ...executors import check_executor
 from ...hardware import Array
 from ...origin import recorded
-from ...studies.executors import check_executor
 from ...wording import counted, first_few
 from ..formats import LayerFormat, Patterns, get_layer_format
 from ..inputs import Inputs

@@ -10,13 +10,12 @@ import numpy as np
 
 from ...errors import Argument, AscvizError, check_choice
 from ...hardware import Array, Format
+from ...json_data import DICT_VERSION, json_data_of
 from ...origin import recorded
 from ...result import Outcome, Verdict
 from ...schedule import Schedule
 from .blocks import Part, Sides, blocks
 from .metrics import Errors, Metrics
-from .observed import Observed
-from .plain import VERSION, plain
 from .precision import Coarser
 from .standards import ROW_SCALED, STANDARDS, Check, element_rules
 from .tolerance import DefaultStandard
@@ -179,9 +178,9 @@ class Comparison(Verdict):
     def to_dict(self) -> dict[str, Any]:
         """Everything but the arrays, as valid JSON data. inf and NaN become "inf" and "nan"."""
         names = "passed outcome standard summary checks metrics benchmark worst furthest notes"
-        head = {"version": VERSION, "dtype": self.dtype.name, "shape": list(self.shape)}
+        head = {"version": DICT_VERSION, "dtype": self.dtype.name, "shape": list(self.shape)}
         head["judged_as"] = self.judged_as.name
-        return head | {name: plain(getattr(self, name)) for name in names.split()}
+        return head | {name: json_data_of(getattr(self, name)) for name in names.split()}
 
     def element(self, index: tuple[int, ...]) -> Element:
         """One element's values and error. The error is NaN if it is absent."""
@@ -260,14 +259,6 @@ def elements_at(
         cores = schedule.block_at(*at).cores if schedule else ()
         found.append(Element(at, got, wanted, error, ulps, cores))
     return tuple(found)
-
-
-def limitations(present: Array, *sides: Observed) -> tuple[str, ...]:
-    """Sentences on absent cells and lost digits."""
-    slacks = [float(side.slack.max()) for side in sides if side.slack is not None]
-    return limit_notes(
-        int(np.count_nonzero(present)), present.size, sum(slacks) if slacks else None
-    )
 
 
 def limit_notes(present: int, size: int, slack: float | None) -> tuple[str, ...]:

@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ...dump import Dump, Record
-from ...dump.record import absent_cells
+from ...dump import Dump, Record, absent_cells
 from ...errors import AscvizError, Function
 from ...hardware import FORMATS, Array, Format, align, as_array, cast, get_format, to_float64
 
@@ -144,19 +143,6 @@ def stored(source: object, name: str, shape: tuple[int, ...]) -> Stored:
 def holds(format: Format, values: Array) -> bool:
     """Whether a format can store every value."""
     return np.array_equal(to_float64(cast(values, format)), values, equal_nan=True)
-
-
-def widened_from(values: Array, expected: Array) -> Format | None:
-    """The 16-bit type that an output had before its user widened it, if its values show one."""
-    places = np.flatnonzero(values.ravel()[: 2**16])
-    places = places[:: len(places) // 256 + 1]
-    some, due = values.flat[places], expected.flat[places]
-    for half in reversed(HALVES):
-        # Where the exact result fits the type anyway, as small integers do, it proves nothing.
-        unfit = np.unique(some[to_float64(cast(due, half)) != due])
-        if len(unfit) >= 3 and holds(half, some) and holds(half, values):
-            return half
-    return None
 
 
 def _unwrapped(source: object, name: str) -> object:

@@ -3,16 +3,16 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
 from ...hardware import Array, Format
-from ...result import Outcome, Verdict
+from ...json_data import DICT_VERSION, json_data_of
+from ...result import OUTCOME_OF, Outcome, Verdict, VerdictWord
 from ...schedule import Schedule
-from ...wording import counted
+from ...wording import counted, first_lines
 from .. import causes
-from ..compare.plain import VERSION, plain
 from ..evidence import ALL, Evidence, Tile, Window, name_cores
 from .orders import Order, best_orders
 from .scan import gathered
@@ -20,11 +20,6 @@ from .setup import Setup
 from .tolerance import Tolerance
 
 CAUSES = ("narrow-accumulator", "narrowed-inputs", *causes.CAUSES)
-_OUTCOMES: dict[str, Outcome] = {
-    "rounding": "pass",
-    "fault": "fail",
-    "inconclusive": "inconclusive",
-}
 _LISTED = 5
 
 
@@ -74,7 +69,7 @@ class Diagnosis(Verdict):
         evidence: The operands, the output and the suspects, with batches stacked in rows.
     """
 
-    verdict: Literal["rounding", "fault", "inconclusive"]
+    verdict: VerdictWord
     cause: str | None
     detail: str
     explanations: tuple[causes.Cause, ...]
@@ -92,7 +87,7 @@ class Diagnosis(Verdict):
 
     @property
     def outcome(self) -> Outcome:
-        return _OUTCOMES[self.verdict]
+        return OUTCOME_OF[self.verdict]
 
     @property
     def suspect(self) -> Array:
@@ -182,9 +177,7 @@ class Diagnosis(Verdict):
             "Stages": list(map(str, stages)),
             "Summation order": self._order_lines(),
         }
-        for lines in sections.values():
-            if len(lines) > _LISTED:
-                lines[_LISTED:] = [f"and {len(lines) - _LISTED:,} more"]
+        sections = {name: first_lines(lines, _LISTED) for name, lines in sections.items()}
         return {k: lines for k, lines in (sections | {"Notes": list(self.notes)}).items() if lines}
 
     @property
@@ -195,7 +188,7 @@ class Diagnosis(Verdict):
 
     def to_dict(self) -> dict[str, Any]:
         """Everything but the arrays, as valid JSON data. Ranges become [start, stop]."""
-        head = {"version": VERSION, "dtype": self.dtype.name, "shape": list(self.shape)}
+        head = {"version": DICT_VERSION, "dtype": self.dtype.name, "shape": list(self.shape)}
         head["suspects"] = int(np.count_nonzero(self.evidence.suspect))
         names = (
             *("verdict", "outcome", "cause", "detail", "summary", "tolerance", "present", "due"),
@@ -203,7 +196,7 @@ class Diagnosis(Verdict):
             "assumed",
             "taken",
         )
-        return head | {name: plain(getattr(self, name)) for name in names}
+        return head | {name: json_data_of(getattr(self, name)) for name in names}
 
     def _whole(self, read: Callable[[Window], Array], fill: float) -> Array:
         return gathered(self.evidence, read, fill).reshape(self.shape)

@@ -11,8 +11,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ...hardware import FRACTAL, Array, ulp
+from ...sampling import scattered
 from ..compare import HALVES
-from ..evidence import Evidence, Rounding, spread
+from ..evidence import Evidence, Rounding
 from .sample import RUN, VARIED, Sample
 from .setup import NarrowSum, Setup
 
@@ -105,8 +106,8 @@ def reproducing_sum(wide: Sample, setup: Setup) -> Match | None:
     if np.count_nonzero(wide.usable) < VARIED:
         return None
     suspects = wide.around_suspects(VARIED // 2)
-    rows = np.union1d(suspects.rows, spread(wide.rows, VARIED))
-    cols = np.union1d(suspects.cols, spread(wide.cols, 2 * VARIED**2 // len(rows)))
+    rows = np.union1d(suspects.rows, scattered(wide.rows, VARIED))
+    cols = np.union1d(suspects.cols, scattered(wide.cols, 2 * VARIED**2 // len(rows)))
     sample = Sample(evidence, rows, cols)
     window = sample.window
     beyond, is_moderate = window.suspect & sample.usable, window.excess < _GROSS * window.size

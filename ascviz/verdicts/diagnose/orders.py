@@ -6,11 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ...hardware import FORMATS, FRACTAL, Array, align, cast, ceil_div, to_float64
+from ...sampling import scattered
 from ...schedule import Atomic, Ordered, Partial, Sum, cut
 from ...sim import PRESETS, Adder, Summation, SumTypes, partial_sums
 from ...wording import counted
 from ..compare import HALVES
-from ..evidence import ALL, FLOAT32, Evidence, spread, unit_roundoff
+from ..evidence import ALL, FLOAT32, Evidence
 from .sample import Sample
 from .scan import gathered
 from .setup import Setup
@@ -91,7 +92,7 @@ def best_orders(evidence: Evidence, setup: Setup) -> tuple[tuple[Order, ...], bo
 
 def most_drift(k: int) -> float:
     """The most that an adder loses by truncating, over a sum's size: a last place a rounding."""
-    return 2 * unit_roundoff(FLOAT32) * ceil_div(k, _SMALLEST_GROUP)
+    return 2 * FLOAT32.unit_roundoff * ceil_div(k, _SMALLEST_GROUP)
 
 
 def leans_inward(sample: Sample) -> bool:
@@ -125,10 +126,10 @@ def _telling(wide: Sample) -> Sample | None:
     places = np.argwhere(wide.usable & (wide.window.excess > 0))
     if not len(places):
         return None
-    rows, cols = (np.unique(x) for x in spread(places, _SIDE).T)
+    rows, cols = (np.unique(x) for x in scattered(places, _SIDE).T)
     # A thin output needs more lines the other way.
     rows, cols = (
-        np.union1d(lines[own], spread(lines, _SIDE**2 // 2 // len(other)))
+        np.union1d(lines[own], scattered(lines, _SIDE**2 // 2 // len(other)))
         for lines, own, other in ((wide.rows, rows, cols), (wide.cols, cols, rows))
     )
     return Sample(wide.evidence, rows, cols)

@@ -7,7 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from ...hardware import Array, Format, cast, ceil_div, to_float64
-from ..evidence import ALL, FLOAT32, Evidence, Product, Rounding, Window, spread
+from ...sampling import scattered
+from ..evidence import ALL, FLOAT32, Evidence, Product, Rounding, Window
 from .setup import NarrowSum
 
 # Lines come in aligned runs, whose crossings are cells. A fault in a tile spoils whole cells.
@@ -56,7 +57,7 @@ class Sample:
 
     def around_suspects(self, count: int) -> "Sample":
         """The rows and columns of up to `count` of its suspects."""
-        rows, cols = spread(np.argwhere(self.window.suspect), count).T
+        rows, cols = scattered(np.argwhere(self.window.suspect), count).T
         return Sample(self.evidence, np.unique(self.rows[rows]), np.unique(self.cols[cols]))
 
     @cached_property
@@ -142,7 +143,7 @@ def _some_suspects(evidence: Evidence, count: int) -> tuple[Array, Array]:
     rows = np.flatnonzero(suspect.any(axis=1))
     if not len(rows):
         return rows, rows
-    rows = spread(rows[owners[rows] == np.bincount(owners[rows]).argmax()], count)
+    rows = scattered(rows[owners[rows] == np.bincount(owners[rows]).argmax()], count)
     rng = np.random.default_rng(0)
     cols = [rng.choice(np.flatnonzero(suspect[row]), count // len(rows)) for row in rows]
     return rows, np.concatenate(cols)
@@ -152,5 +153,5 @@ def _runs(lines: Array, count: int, anchors: Array) -> Array:
     """About `count` of the lines, in runs that include the anchors'."""
     if len(lines) <= count:
         return lines
-    runs = np.union1d(spread(np.unique(lines // RUN), max(1, count // RUN - 1)), anchors // RUN)
+    runs = np.union1d(scattered(np.unique(lines // RUN), max(1, count // RUN - 1)), anchors // RUN)
     return lines[np.isin(lines // RUN, runs)]

@@ -67,7 +67,7 @@ class Setup:
             judged = cls.of(bare, shape, dtype, output, level)
             return replace(judged, schedule=build_schedule(tiling), notes=(str(error),))
 
-        is_drawn = tiling is not None or kernel.kind == "custom"
+        is_drawn = tiling is not None or kernel.is_custom
         slices = None
         if is_drawn or isinstance(kernel.split_k, int) or not launch.chip.arch.atomics or level:
             slices = max(_narrow_adds(x.sum) for x in replace(launch, level=level).regions)

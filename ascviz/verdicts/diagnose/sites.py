@@ -61,7 +61,7 @@ class BufferContent:
         if self.what == "C":
             return f"C[{rows}, {cols}] after {self.depth:,} K indices from {self.ks[0][0]}"
         name = f"A[{rows}, {ks}]" if self.what == "A" else f"B[{ks}, {cols}]"
-        return name + ", transposed" * self.transposed
+        return f"{name}, transposed" if self.transposed else name
 
 
 # For each tile that a core visits, one site for each K step.

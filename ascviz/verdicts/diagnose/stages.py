@@ -11,9 +11,9 @@ from ..compare import Stored, stored
 from ..evidence import Product
 from .diagnosis import Diagnosis, Stage
 from .examine import examine
+from .output_records import assembled, output_records, stitched
 from .records import Checked, cause_of, in_l0c, on_chip, operands_in_gm
 from .setup import Setup
-from .written import assembled, output_records, stitched
 
 
 def examine_dump(

@@ -6,7 +6,6 @@ import numpy as np
 
 from ...hardware import Array, ulp
 from ...wording import counted, first_few
-from ..evidence import unit_roundoff
 from .scan import SuspectScan
 
 # A row that needs this many times the median row's atol would blind a test to all the others.
@@ -47,7 +46,7 @@ def tolerance_of(scan: SuspectScan) -> Tolerance:
     if evidence.format.is_integer:
         return Tolerance(0, float(atols.max()))
     conversions = 4 if evidence.rounding.truncates else 2
-    rtol = _round_up(2 * scan.rate + conversions * unit_roundoff(evidence.format))
+    rtol = _round_up(2 * scan.rate + conversions * evidence.format.unit_roundoff)
     live = atols[scan.row_margins > 0]
     # The lower median, so that one large row of two is an outlier.
     is_outlier = atols > _OUTLIER * (np.sort(live)[(len(live) - 1) // 2] if len(live) else np.inf)

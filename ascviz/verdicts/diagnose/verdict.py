@@ -1,11 +1,11 @@
 """From the suspects to a verdict, and for a fault, its causes."""
 
 from dataclasses import dataclass, replace
-from typing import Literal
 
 import numpy as np
 
 from ...hardware import FRACTAL, Array
+from ...result import VerdictWord
 from ...wording import counted, first_few
 from ..causes import ADVICE, Cause, explain
 from ..compare import Stored
@@ -48,7 +48,7 @@ _ADVICE = ADVICE | {
 class Ruling:
     """A verdict on the outputs that are present, and the account that it rests on."""
 
-    verdict: Literal["rounding", "fault", "inconclusive"]
+    verdict: VerdictWord
     detail: str
     account: RoundingAccount
     suspect: Array
@@ -112,9 +112,7 @@ def _if_enough(ruling: Ruling) -> Ruling | None:
     return ruling if ruling.causes[0].reproduced >= _ENOUGH else None
 
 
-def _ruled(
-    verdict: Literal["rounding", "fault", "inconclusive"], detail: str, account: RoundingAccount
-) -> Ruling:
+def _ruled(verdict: VerdictWord, detail: str, account: RoundingAccount) -> Ruling:
     return Ruling(verdict, detail, account, account.evidence.suspect)
 
 

@@ -3,10 +3,11 @@
 Nothing here holds a float64 copy of a whole matrix. Each part is computed when it is asked for.
 """
 
+from ...sampling import scattered as spread
 from .evidence import Evidence
 from .output import Output
-from .product import ALL, Epilogue, Index, Product, crossing, spread
-from .rounding import FLOAT32, Rounding, unit_roundoff
+from .product import ALL, Epilogue, Index, Product, crossing
+from .rounding import FLOAT32, Rounding
 from .tiles import Tile, block_edges, name_cores, tile_edges
 from .window import Factor, Window
 
@@ -27,5 +28,4 @@ __all__ = [
     "name_cores",
     "spread",
     "tile_edges",
-    "unit_roundoff",
 ]

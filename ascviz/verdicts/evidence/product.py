@@ -7,7 +7,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from ...hardware import Array, Format, to_float64
+from ...hardware import FORMATS, Array, Format, to_float64
+from ...sampling import row_bands
 
 Index: TypeAlias = slice | Array
 Elementwise: TypeAlias = Callable[[Array], Array]
@@ -154,7 +155,7 @@ class Product:
             quantum *= min(_quantum(each, self.read_b) for each in self.b)
         if quantum and self.epilogue.bias is not None:
             quantum = min(quantum, _quantum(self.epilogue.bias, to_float64))
-        return quantum if quantum >= 2.0**-126 else 0.0
+        return quantum if quantum >= FORMATS["float32"].least_normal else 0.0
 
 
 def crossing(matrix: Any, rows: Index, cols: Index) -> Any:
@@ -164,17 +165,10 @@ def crossing(matrix: Any, rows: Index, cols: Index) -> Any:
     return matrix[rows[:, None], cols]
 
 
-def spread(places: Array, count: int) -> Array:
-    """Up to `count` of `places`, from all over and the same each time."""
-    if len(places) <= count:
-        return places
-    return places[np.sort(np.random.default_rng(0).choice(len(places), count, replace=False))]
-
-
 def _quantum(matrix: Array, read: Elementwise) -> float:
-    quantum, step = np.inf, max(1, _CHUNK // matrix.shape[1])
-    for top in range(0, len(matrix), step):
-        sizes = np.abs(read(matrix[top : top + step]))
+    quantum = np.inf
+    for band in row_bands(len(matrix), matrix.shape[1], _CHUNK):
+        sizes = np.abs(read(matrix[band]))
         sizes = sizes[np.isfinite(sizes) & (sizes > 0)]
         codes = sizes.view(np.uint64)
         # Clearing the lowest set bit of a fraction takes away just that bit's value.

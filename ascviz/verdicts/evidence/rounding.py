@@ -18,11 +18,6 @@ RESULT_WEIGHT = 0.4
 FLOAT32 = FORMATS["float32"]
 
 
-def unit_roundoff(format: Format) -> float:
-    """The largest relative error of one rounding to nearest."""
-    return 2.0 ** -(format.fraction_bits + 1)
-
-
 @dataclass(frozen=True, eq=False)
 class Rounding:
     """One account of the rounding. The default is float32 sums in any order, converted once.
@@ -44,13 +39,13 @@ class Rounding:
 
     def wide_rate(self, terms: Array | int) -> Array | float:
         """The bound on a float32 sum of this many nonzero terms, over its size."""
-        return SPREAD * unit_roundoff(FLOAT32) * np.sqrt(terms + 2.0) + self.drift
+        return SPREAD * FLOAT32.unit_roundoff * np.sqrt(terms + 2.0) + self.drift
 
     def narrow_rate(self, terms: Array | int) -> Array | float:
         """The same for the roundings to `narrow`."""
         if self.narrow is None or self.narrow.is_integer:
             return 0.0
-        return SPREAD * unit_roundoff(self.narrow) * np.sqrt(np.minimum(terms, self.steps) + 2.0)
+        return SPREAD * self.narrow.unit_roundoff * np.sqrt(np.minimum(terms, self.steps) + 2.0)
 
     @property
     def narrow_floor(self) -> float:
@@ -60,4 +55,4 @@ class Rounding:
             return 0.0
         if narrow.is_integer:
             return self.steps / 2
-        return float((self.steps + 2) ** 0.5 * 2.0 ** (narrow.min_exponent - narrow.fraction_bits))
+        return float((self.steps + 2) ** 0.5 * narrow.least_subnormal)

@@ -12,7 +12,7 @@ from ...hardware import Array, ulp
 from ..compare import HALVES, Observed
 from .output import Output
 from .product import Index, Product, crossing
-from .rounding import FLOAT32, RESULT_WEIGHT, Rounding, unit_roundoff
+from .rounding import FLOAT32, RESULT_WEIGHT, Rounding
 
 T = TypeVar("T")
 
@@ -165,7 +165,7 @@ class Window:
             margin += product.k * 2.0**FLOAT32.min_exponent * self._gain
             if product.quantum and not rounding.drift:
                 # Short numbers, such as small integers, sum exactly in every order.
-                room = product.quantum / unit_roundoff(FLOAT32)
+                room = product.quantum / FLOAT32.unit_roundoff
                 margin[(self.terms + 1) * self.squares <= room * room] = 0
         if rounding.narrow is not None:
             margin += self.size * rounding.narrow_rate(self.terms) + rounding.narrow_floor
@@ -245,7 +245,7 @@ class Window:
     def _step(self) -> float:
         """The relative error of one step of the epilogue."""
         format = self.output.format
-        return unit_roundoff(format if self.rounding.stepwise and format in HALVES else FLOAT32)
+        return (format if self.rounding.stepwise and format in HALVES else FLOAT32).unit_roundoff
 
     @property
     def _scaling_rate(self) -> float:
@@ -257,14 +257,14 @@ class Window:
         if epilogue.scale is not None and self.rounding.stepwise and format.bits < 32:
             rate += _SCALE_TRUNCATION
         if self.product.dtype.is_integer and (scales or not format.is_integer):
-            rate += unit_roundoff(FLOAT32)
+            rate += FLOAT32.unit_roundoff
         return rate
 
     def _epilogue_margin(self) -> Array | float:
         product, rate = self.product, self._scaling_rate
         margin = rate * np.abs(_finite(self.sums)) if rate else 0.0
         epilogue, format = product.epilogue, self.output.format
-        if self._step == unit_roundoff(FLOAT32):
+        if self._step == FLOAT32.unit_roundoff:
             return margin * self._gain
         is_biased = epilogue.bias is not None and not product.dtype.is_integer
         if is_biased:
@@ -280,7 +280,7 @@ class Window:
         given, step = _finite(self._scaled), self._step
         sizes = np.abs(given)
         margin = margin + step * sizes
-        if step > unit_roundoff(FLOAT32):
+        if step > FLOAT32.unit_roundoff:
             margin += ulp(0.0, self.output.format) / 2
         moves = [
             np.abs(self.product.activate(given + shift, self.rows, self.cols) - self.exact)

@@ -13,7 +13,8 @@ import numpy as np
 
 from ....errors import AscvizError
 from ....hardware import FORMATS, Array, Format, to_float64, ulp
-from ...evidence import Product, crossing, spread
+from ....sampling import scattered
+from ...evidence import Product, crossing
 from ..stating import epilogue_of
 from .roles import TensorFile
 
@@ -67,8 +68,8 @@ class OperandReading:
     def sampled(self) -> tuple[Array, Array, Array]:
         """Some rows and columns, and the exact result where they cross."""
         product = self.product
-        rows = spread(np.flatnonzero(product.b_of_row >= 0), _SIDE)
-        cols = spread(np.arange(product.shape[1]), _SIDE**2 // len(rows))
+        rows = scattered(np.flatnonzero(product.b_of_row >= 0), _SIDE)
+        cols = scattered(np.arange(product.shape[1]), _SIDE**2 // len(rows))
         return rows, cols, product.exact(rows, cols)
 
     def best_type(self, file: TensorFile, stated: Format | None) -> tuple[float, Array] | None:

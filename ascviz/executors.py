@@ -6,7 +6,7 @@ from concurrent.futures import Executor, Future, as_completed
 from functools import partial
 from typing import Any, TypeVar
 
-from ..errors import Argument, AscvizError
+from .errors import Argument, AscvizError
 
 Shared = TypeVar("Shared")
 Job = TypeVar("Job")

@@ -61,7 +61,7 @@ class _Latest:
 
 
 @dataclass(frozen=True, eq=False)
-class Bench:
+class SweepProblem:
     """The operands, and the settings that all points share."""
 
     a: Matrix
