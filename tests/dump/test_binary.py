@@ -161,7 +161,7 @@ def test_the_converters_tree(tmp_path):
     ("data", "named"),
     [
         (b"\x93NUMPY\x01\x00", "NumPy .npy file.*load_tensor"),
-        (gzip.compress(b"DumpTensor: desc=1"), "no whole DumpTensor record"),
+        (gzip.compress(b"DumpTensor: desc=1", mtime=0), "no whole DumpTensor record"),
         (b"\x7fELF\x02\x01\x01" + bytes(99), "compiled program"),
         (np.linspace(0, 1, 99, dtype="f2").tobytes(), "raw tensor"),
         (bytes(4096), "only zeros"),
