@@ -76,3 +76,22 @@ def test_matmuls_on_several_threads_at_once_keep_their_bits(rng):
     with ThreadPoolExecutor(3) as pool:
         assert all(pool.map(is_right, range(200)))
     assert all(run_all(is_right, range(200), LARGE, "Multiplying"))
+
+
+UPGRADE = """
+from pathlib import Path
+from ascviz.sim.native.compiler import register
+from ascviz.sim.native.driver import drive
+from ascviz.vector.flash import merge
+if {upgraded}:
+    Path.read_bytes = lambda path: b"a newer release"
+print(register(drive, ()), register(merge, ()))
+"""
+
+
+def test_an_upgrade_under_a_running_process_does_not_change_its_cache_keys():
+    before, after = (
+        subprocess.check_output([sys.executable, "-c", UPGRADE.format(upgraded=upgraded)])
+        for upgraded in (False, True)
+    )
+    assert before == after

@@ -1,6 +1,6 @@
 """The Numba kernels. Most are generated as LLVM vector code, for the host's vector width."""
 
-from .compiler import DOUBLES, HAS_HALF, VECTOR_BYTES, compiled, jit
+from .compiler import DOUBLES, HAS_HALF, VECTOR_BYTES, compiled, jit, source_checksum
 from .rounding import bfloat16_carried, nearest_bfloat16, to_odd, two_sum
 from .vectors import (
     F16,
@@ -40,6 +40,7 @@ __all__ = [
     "jit",
     "loop",
     "nearest_bfloat16",
+    "source_checksum",
     "to_odd",
     "two_sum",
     "when",

@@ -52,10 +52,16 @@ generated = intrinsic(prefer_literal=True)(_typing)
 
 
 @cache
-def _checksum(folder: Path) -> int:
-    """Of this folder and that. Numba dates its cache by one file, and a generator uses several."""
-    paths = sorted({*Path(__file__).parent.glob("*.py"), *folder.glob("*.py")})
-    return zlib.crc32(b"".join(path.read_bytes() for path in paths))
+def source_checksum(folder: Path) -> int:
+    """Of a package of generators. Numba dates its cache by one file, and a generator uses several.
+
+    Each such package calls this as it loads. Read later, upgraded files would lend their key to
+    the old code that is still running, and every later process would load that from the cache.
+    """
+    return zlib.crc32(b"".join(path.read_bytes() for path in sorted(folder.glob("*.py"))))
+
+
+_OWN_CHECKSUM = source_checksum(Path(__file__).parent)
 
 
 def jit(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -87,7 +93,7 @@ def compiled(generator: Callable[..., Value | None], *variant: Any) -> Callable[
 def register(generator: Callable[..., Value | None], variant: tuple[Any, ...]) -> str:
     """The key under which `generated` emits this variant of a generator."""
     name = "_".join([generator.__name__, *(str(getattr(v, "__name__", v)) for v in variant)])
-    key = f"{name}_{_checksum(Path(inspect.getfile(generator)).parent)}"
+    key = f"{name}_{_OWN_CHECKSUM}_{source_checksum(Path(inspect.getfile(generator)).parent)}"
     _GENERATORS[key] = lambda *arguments: generator(*variant, *arguments)
     return key
 
