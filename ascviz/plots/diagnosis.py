@@ -3,7 +3,15 @@
 import numpy as np
 
 from ..hardware import Array
-from ..render.model import (
+from ..render import (
+    BLUE,
+    FAINT,
+    GREY,
+    INK,
+    MUTED,
+    ORANGE,
+    RED,
+    SKY,
     Axis,
     Boxes,
     Heatmap,
@@ -14,13 +22,13 @@ from ..render.model import (
     Points,
     Rules,
     Scale,
+    Style,
     bars,
     box,
 )
-from ..render.style import BLUE, FAINT, GREY, INK, MUTED, ORANGE, RED, SKY, Style
+from ..sampling import scattered
 from ..verdicts.causes import Maps, Origin
 from ..verdicts.diagnose import Diagnosis
-from ..verdicts.evidence import spread
 from .compare import COLUMN, ROW, error_cells, tile_grid
 from .dispatch import picture
 
@@ -132,7 +140,7 @@ def _origins(maps: Maps, axis: int) -> Panel:
 def _against_exact(maps: Maps) -> Panel:
     window = maps.patch.window
     with np.errstate(all="ignore"):
-        places = spread(np.flatnonzero(np.isfinite(window.actual + window.exact)), _MOST_POINTS)
+        places = scattered(np.flatnonzero(np.isfinite(window.actual + window.exact)), _MOST_POINTS)
         exact, actual, suspect = (
             x.ravel()[places] for x in (window.exact, window.actual, window.suspect)
         )

@@ -267,6 +267,26 @@ def test_two_faults_at_once(rng):
         assert set(found(diagnose(a, b, actual, **stated))) == causes
 
 
+@pytest.mark.parametrize(
+    ("rows", "used", "moves_offset", "words"),
+    [
+        (1, [0] * 8, True, "K 64:128 took the scales of group 0, K 128:192 took"),
+        (24, [0, 1, 2, 3, 4, 4, 6, 7], False, "K 320:384 took the scales of group 4"),
+    ],
+)
+def test_a_wrong_group_of_a_weights_scales(rng, rows, used, moves_offset, words):
+    x, weight = np.float16(rng.normal(size=(rows, 512))), np.int8(rng.integers(-99, 99, (512, 96)))
+    scale, offset = np.float16(rng.uniform(0.01, 0.02, (2, 8, 96)) * [[[1]], [[200]]])
+    operator = av.ops.weight_quant_matmul
+    actual = operator(x, weight, scale[used], offset[used] if moves_offset else offset)
+    result = operator.diagnose(x, weight, scale, offset, actual=actual)
+    assert result.cause == "scale-index"
+    assert result.detail.startswith(words)
+    if not moves_offset:
+        actual[:, 16:] = 0
+        assert operator.diagnose(x, weight, scale, offset, actual=actual).cause == "tile-missing"
+
+
 def test_a_small_fault_inside_a_large_one():
     a, b = operands(m=400, n=400, k=40)
     actual = a[:, :32] @ b[:32]

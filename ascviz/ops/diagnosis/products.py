@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ...hardware import FORMATS, Array, Format, Matrix, cast
+from ...verdicts.causes import ADVICE, Cause
 from ...verdicts.diagnose import Diagnosis, diagnose, diagnose_product
 from ..cube import output_format
 from ..grouped import GroupedMatmul
@@ -14,6 +15,7 @@ from ..judging import judge
 from ..matmuls import BatchMatmul, Linear
 from ..operation import Context
 from ..quantized import QuantMatmul, WeightQuantMatmul
+from .scale_groups import groups_used, in_words
 
 # The share of the outputs that two atomic adds move, and so the least that allowing them excuses.
 _EXCUSED = 0.25
@@ -92,6 +94,25 @@ def _(call: QuantMatmul, actual: object, context: Context, partial: bool) -> Dia
 
 @judge.register
 def _(call: WeightQuantMatmul, actual: object, context: Context, partial: bool) -> Diagnosis:
+    found = _dequantizing(call, actual, context, partial)
+    if found.verdict != "fault" or len(call.scale) == 1 or call.activation is not None:
+        return found
+    for moves_offset in (False,) if call.offset is None else (True, False):
+        used = groups_used(call, found.evidence, moves_offset)
+        if (used == np.arange(len(used))).all():
+            continue
+        offset = call.offset[used] if moves_offset and call.offset is not None else call.offset
+        slipped = replace(call, scale=call.scale[used], offset=offset)
+        if _dequantizing(slipped, actual, context, partial):
+            name, words, (m, n) = "scale-index", in_words(call, used), found.evidence.suspect.shape
+            cause = Cause(name, words, 1.0, ADVICE[name], range(m), range(n))
+            return replace(found, cause=name, detail=words, explanations=(cause,), notes=())
+    return found
+
+
+def _dequantizing(
+    call: WeightQuantMatmul, actual: object, context: Context, partial: bool
+) -> Diagnosis:
     return _kindest(
         diagnose_product(
             _unfolded(x, call.lead),

@@ -83,7 +83,11 @@ class Patch:
 
     @cached_property
     def window(self) -> Window:
-        return self.search.evidence.window(*self.at)
+        window = self.search.evidence.window(*self.at)
+        # Many patches live at once, and only these two need their operands as float64.
+        _ = window.squares, window.terms
+        window.factors.clear()
+        return window
 
     @property
     def open(self) -> Array:

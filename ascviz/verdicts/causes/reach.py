@@ -14,7 +14,7 @@ from .patch import AccountTrial
 from .region import SuspectRegion
 
 _PROBE_LINES = 8
-_BLOCK = 128
+_BLOCK = 64
 # In a large output, every this many rows and columns are simulated first: four outputs a cell.
 _LATTICE, _MOST_SIMULATED = 8, 2**16
 # A line follows an account if no more than this share of its probes miss.

@@ -12,7 +12,7 @@ from .memory import OperandMemory
 # matmul, from a floor that small ones seldom reach. A long K makes each measurement dearer.
 _LEAST_WORK, _PRODUCTS_A_VALUE = 20_000_000, 50
 _USUAL_K = 1024
-_BLOCK, _LARGE = 256, 2**21
+_BLOCK, _LARGE = 128, 2**19
 
 
 class Search:

@@ -3,7 +3,6 @@
 Nothing here holds a float64 copy of a whole matrix. Each part is computed when it is asked for.
 """
 
-from ...sampling import scattered as spread
 from .evidence import Evidence
 from .output import Output
 from .product import ALL, Epilogue, Index, Product, crossing
@@ -26,6 +25,5 @@ __all__ = [
     "block_edges",
     "crossing",
     "name_cores",
-    "spread",
     "tile_edges",
 ]

@@ -36,9 +36,7 @@ def starts(fit: Fit, side: int, windows: list[Array], far: bool) -> Iterator[lis
         return
     templates = []
     for ks, addresses in zip(windows, places, strict=True):
-        template = np.zeros(size, np.float32)
-        template[addresses - addresses.min()] = _scaled(pull[:, ks], _limit(pull[:, ks]))
-        templates.append((ks, int(addresses.min()), np.fft.rfft(template).conj()))
+        templates.append((ks, int(addresses.min()), _spectrum(addresses, pull[:, ks], size)))
     step, here = size - reach, int(places[0].min())
     middle = -reach if total + reach <= step else here - step // 2
     firsts = range(middle - ceil_div(middle + reach, step) * step, total, step)
@@ -61,6 +59,12 @@ def starts(fit: Fit, side: int, windows: list[Array], far: bool) -> Iterator[lis
                 ]
                 found += _best(fit, side, pull, ks, moved)
         yield found
+
+
+def _spectrum(addresses: Array, values: Array, size: int) -> Array:
+    template = np.zeros(size, np.float32)
+    template[addresses - addresses.min()] = _scaled(values, _limit(values))
+    return np.fft.rfft(template).conj()
 
 
 def pitches(fit: Fit, side: int, windows: list[Array]) -> Iterator[list[Addressing]]:
@@ -277,7 +281,8 @@ def _limit(values: Array) -> float:
 
 
 def _scaled(values: Array, limit: float) -> Array:
-    return np.asarray(np.fmin(np.fmax(values / limit, -1), 1), np.float32)
+    scaled = np.asarray(values / limit, np.float32)
+    return np.asarray(np.fmin(np.fmax(scaled, -1, out=scaled), 1, out=scaled))
 
 
 def _stands_out(scores: Array, tried: int) -> bool:
