@@ -7,6 +7,8 @@ PYTHON ?= $(shell for name in python3 python3.11 python3.12 python3.13 python3.1
 	$$name -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null \
 	&& echo $$name && break; done)
 
+TWO_WORKERS := --numprocesses 2 --dist loadfile
+
 .PHONY: lab test test-oldest lint bench venv
 .NOTPARALLEL:
 
@@ -14,7 +16,7 @@ lab: with-tutorials
 	$(RUN) ascviz lab $(ARGS)
 
 test: with-test
-	$(RUN) pytest $(ARGS)
+	$(RUN) pytest $(TWO_WORKERS) $(ARGS)
 
 # The quick tests, on the oldest version of each dependency that pyproject.toml allows.
 test-oldest: venv
@@ -22,7 +24,7 @@ test-oldest: venv
 	$(VENV)/bin/python scripts/oldest_versions.py > $(VENV)/oldest/constraints.txt
 	$(VENV)/oldest/bin/python -m pip install --quiet --constraint $(VENV)/oldest/constraints.txt \
 		--editable ".[test]"
-	$(VENV)/oldest/bin/python -m pytest -m "not slow and not browser" $(ARGS)
+	$(VENV)/oldest/bin/python -m pytest $(TWO_WORKERS) -m "not slow and not browser" $(ARGS)
 
 lint: with-test with-lint
 	$(RUN) ruff check . .ci/replay-binder

@@ -160,8 +160,8 @@ def all_reduce(
 
     Example:
         >>> ranks = np.float16([[2048, 2048, 2048], [1, 1, 1], [1, 1, 1]])
-        >>> all_reduce(ranks)
-        array([2050., 2048., 2048.], dtype=float16)
+        >>> all_reduce(ranks).tolist()
+        [2050.0, 2048.0, 2048.0]
     """
     arrays = tuple(as_array(x, "Each of tensors") for x in as_list(tensors, MAX_RANKS))
     if not arrays:
