@@ -35,6 +35,8 @@ def clean_slate(tmp_path, monkeypatch):
 def test_examples_run(page):
     names = {"__name__": "__main__"}
     for number, example in enumerate(examples(page), 1):
+        if "import torch" in example:
+            pytest.importorskip("torch")
         exec(compile(example, f"{page.name}, example {number}", "exec"), names)
     assert names["av"] is av
 

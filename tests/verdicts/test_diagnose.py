@@ -34,7 +34,9 @@ def test_generated_correct_outputs_are_rounding(seed):
     result = diagnose(case)
     with np.errstate(over="ignore"):
         golden = np.float64(result.expected.astype(case.out))
-    assert np.allclose(result.actual, golden, result.tolerance.rtol, result.row_atol, True)
+    # Row by row, since NumPy 1.26 takes no array for atol where a value is inf or NaN.
+    for actual, due, atol in zip(result.actual, golden, result.row_atol.ravel(), strict=True):
+        assert np.allclose(actual, due, result.tolerance.rtol, atol, equal_nan=True)
     verdict = "inconclusive" if np.isnan(golden).all() else "rounding"
     assert (result.verdict, result.cause, result.suspect.any()) == (verdict, None, False)
 

@@ -147,6 +147,8 @@ def test_closing_frees_every_widget_and_array(tab):
     assert (open_widgets(), view(), picture()) == (before, None, None)
 
 
+# pytest keeps each warning, and old ipywidgets gives some for every control.
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
 def test_a_hundred_builds_and_closes_leave_nothing_behind():
     def objects_after(builds):
         for _ in range(builds):
